@@ -1,0 +1,3 @@
+from create_teamwright.cli import main
+
+main()

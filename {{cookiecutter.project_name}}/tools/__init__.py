@@ -1,0 +1,1 @@
+"""Your tools. config/tools.json names each by its import path."""
