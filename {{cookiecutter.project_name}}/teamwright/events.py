@@ -1,0 +1,249 @@
+"""The typed events of a run. All but `text` and `reasoning` are stored in its journal."""
+
+import time
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+RunStatus = Literal["queued", "running", "awaiting_approval", "completed", "failed", "cancelled"]
+FINISHED = frozenset({"completed", "failed", "cancelled"})
+SETTLED = FINISHED | {"awaiting_approval"}
+
+
+class Usage(BaseModel):
+    """Unknown is None, and stays so in any sum."""
+
+    model_calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost_usd: float | None = 0
+
+    @classmethod
+    def total(cls, parts: Iterable["Usage"]) -> "Usage":
+        rows = [(part.model_calls, part.input_tokens, part.output_tokens, part.cost_usd) for part in parts]
+        sums = [None if None in column else round(sum(column), 10) for column in zip(*rows, strict=True)]
+        return cls.model_validate(dict(zip(cls.model_fields, sums, strict=False)))
+
+
+class Call(BaseModel):
+    """A tool call as the model wrote it. `arguments` is raw text, valid JSON or not."""
+
+    id: str = ""
+    name: str
+    arguments: str
+    carry: dict[str, Any] | None = None
+    """Provider fields that must be sent back with this call, such as a thought signature."""
+
+
+class Answer(BaseModel):
+    value: Any
+    """Text, or an object that satisfies the agent's output schema."""
+    chain: list[str]
+    """The agents that passed it on unchanged, outermost first. The last one wrote it."""
+    handed_back: bool = False
+
+
+class ArtifactInfo(BaseModel):
+    name: str
+    media_type: str
+    size: int
+
+
+class Event(BaseModel):
+    PRIVATE: ClassVar[dict[str, Any]] = {}
+    """Fields that clients never see."""
+    CONTENT: ClassVar[frozenset[str]] = frozenset()
+    """Fields that hold text from a model or a tool, which clients do not see while `withheld`."""
+
+    type: str
+    agent: str
+    scope: str = ""
+    """One turn of one agent: the run's id at the top, and below it the `call_id` of the `route` that began it."""
+    key: str = ""
+    """The event's place in the run, which does not depend on timing."""
+    seq: int | None = None
+    at: float = Field(default_factory=time.time)
+    withheld: bool = False
+    """An output guardrail above this agent has not passed the event's text."""
+
+    def public(self) -> dict[str, Any]:
+        hidden = {"key": True, **self.PRIVATE, **dict.fromkeys(self.CONTENT if self.withheld else (), True)}
+        return self.model_dump(exclude=hidden if self.seq else {**hidden, "seq": True})
+
+
+class Status(Event):
+    type: Literal["status"] = "status"
+    status: RunStatus
+    reason: Literal["started", "resumed", "recovered", "paused", "handed_over", "retry"]
+    """After `retry`, discard the `text` and `reasoning` of this scope since its last `message`."""
+
+
+class Text(Event):
+    type: Literal["text"] = "text"
+    delta: str
+    final: bool
+    """The writer's answer goes to the client unchanged."""
+
+
+class Reasoning(Event):
+    type: Literal["reasoning"] = "reasoning"
+    delta: str
+
+
+class Message(Event):
+    """A whole model reply, or the delegation that a shortcut made in its place."""
+
+    PRIVATE = {"carry": True, "system": True, "offered": True, "tools_digest": True, "calls": {"__all__": {"carry"}}}
+    CONTENT = frozenset({"text", "reasoning", "calls"})
+
+    type: Literal["message"] = "message"
+    step: int
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = []
+    finish: str = "stop"
+    model: str | None = None
+    usage: Usage = Usage()
+    seconds: float = 0
+    via: Literal["model", "rule", "sticky"] = "model"
+    carry: dict[str, Any] | None = None
+    system: str | None = None
+    """The system prompt, on a turn's first model call. `replay` compares it with today's."""
+    tools_digest: str | None = None
+    offered: list[str] | None = None
+    """The tools that a `tool_filter` left."""
+
+
+class Route(Event):
+    """`agent` hands `task` to `to`, whose events have `call_id` as their scope."""
+
+    CONTENT = frozenset({"task"})
+
+    type: Literal["route"] = "route"
+    to: str
+    task: str
+    call_id: str
+    via: Literal["model", "rule", "sticky", "pipeline", "review"]
+
+
+class ToolCall(Event):
+    """On disk before the tool runs."""
+
+    CONTENT = frozenset({"arguments"})
+
+    type: Literal["tool_call"] = "tool_call"
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    attempt: int = 0
+    idempotent: bool = False
+
+
+class ToolResult(Event):
+    PRIVATE = {"note": True}
+    CONTENT = frozenset({"arguments", "result"})
+
+    type: Literal["tool_result"] = "tool_result"
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    status: Literal["ok", "error", "invalid", "rejected", "unknown"]
+    """`invalid` and `rejected` calls did not run. An `unknown` one may have had its effect, or may still be running."""
+    result: Any
+    note: str = ""
+    """What the model is told before the result, such as a person's edit."""
+    seconds: float | None = None
+    """None if the tool did not run."""
+    cached: bool = False
+    usage: Usage | None = None
+    model: str | None = None
+    artifacts: list[ArtifactInfo] = []
+
+
+class Approval(Event):
+    PRIVATE = {"input_schema": True}
+
+    type: Literal["approval"] = "approval"
+    id: str
+    kind: Literal["tool", "delegation", "unknown_outcome"]
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    input_schema: dict[str, Any]
+    """What edited arguments must satisfy."""
+
+
+class Decision(Event):
+    type: Literal["decision"] = "decision"
+    approval_id: str
+    decision: Literal["approve", "edit", "reject"]
+    arguments: dict[str, Any] | None = None
+    reason: str | None = None
+    by: str
+
+
+class Review(Event):
+    CONTENT = frozenset({"feedback"})
+
+    type: Literal["review"] = "review"
+    by: str
+    round: int
+    accepted: bool
+    feedback: str
+    last: bool
+    """No round follows, even if the answer was not accepted."""
+
+
+class Verdict(Event):
+    type: Literal["guardrail"] = "guardrail"
+    stage: Literal["input", "output", "approval"]
+    passed: bool
+    reason: str | None = None
+
+
+class Progress(Event):
+    """A pipeline begins step `step` of `steps`, which runs `agents`."""
+
+    type: Literal["progress"] = "progress"
+    step: int
+    steps: int
+    agents: list[str]
+
+
+class Checkpoint(Event):
+    """An agent's turn is over. A resumed run takes the answer from here."""
+
+    CONTENT = frozenset({"task", "answer"})
+
+    type: Literal["checkpoint"] = "checkpoint"
+    status: Literal["completed", "failed", "cancelled"]
+    task: str
+    answer: Answer | None = None
+    started: float
+    usage: Usage
+    """Of this agent and all below it."""
+
+
+class Done(Event):
+    """The run has ended or paused. `result` is its reply."""
+
+    type: Literal["done"] = "done"
+    result: dict[str, Any]
+
+
+Stored = (
+    Status
+    | Message
+    | Route
+    | ToolCall
+    | ToolResult
+    | Approval
+    | Decision
+    | Review
+    | Verdict
+    | Progress
+    | Checkpoint
+    | Done
+)
+STORED: TypeAdapter[Stored] = TypeAdapter(Annotated[Stored, Field(discriminator="type")])

@@ -1,0 +1,74 @@
+"""What the graph asks of a model, whatever its provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from teamwright.events import Call, Usage
+
+
+@dataclass(slots=True)
+class ChatMessage:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    images: Sequence[str] = ()
+    """`data:` or `https:` URLs, on user messages."""
+    calls: Sequence[Call] = ()
+    """On assistant messages. Their ids are ours and unique, and their arguments are JSON objects."""
+    call_id: str = ""
+    """On tool messages."""
+    carry: dict[str, Any] | None = None
+    """The `carry` of the reply that this message repeats."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolDef:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    kind: Literal["tool", "agent", "answer", "hand_back"] = "tool"
+    hints: str = ""
+    """Words about what lies behind an agent. Only the offline stand-in reads them."""
+
+
+@dataclass(slots=True)
+class Prompt:
+    agent: str
+    """The agent or prompt tool that is asking."""
+    system: str
+    messages: Sequence[ChatMessage]
+    """This turn: the user's message, the task if it differs, then replies and tool results."""
+    history: Sequence[ChatMessage] = ()
+    """Earlier turns as user and assistant pairs, oldest first."""
+    tools: Sequence[ToolDef] = ()
+    require_tool: bool = False
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = field(default_factory=list)
+    finish: Literal["stop", "length", "filtered"] = "stop"
+    usage: Usage = field(default_factory=lambda: Usage(model_calls=1, input_tokens=None, output_tokens=None))
+    model: str = ""
+    carry: dict[str, Any] | None = None
+    """JSON that the provider needs back with this message, such as encrypted reasoning."""
+    sources: list[dict[str, str]] = field(default_factory=list)
+    """The `title` and `url` of each page or file that a hosted tool cited."""
+
+
+class Listener(Protocol):
+    """Hears a reply as it arrives."""
+
+    def text(self, delta: str) -> None: ...
+
+    def reasoning(self, delta: str) -> None: ...
+
+    def restart(self) -> None:
+        """What was heard so far is void: the call is being tried again."""
+
+
+class Model(Protocol):
+    async def reply(self, prompt: Prompt, listener: Listener | None = None) -> Reply:
+        """One reply, streamed if someone listens. Raises `ModelError` once retries and fallbacks are spent."""

@@ -1,0 +1,1 @@
+"""Runs, journals and threads in SQL."""

@@ -1,0 +1,1 @@
+"""Function, prompt, built-in and MCP tools behind one small interface."""

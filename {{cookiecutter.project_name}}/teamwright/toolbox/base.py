@@ -1,0 +1,28 @@
+"""What the graph asks of a tool, wherever it comes from."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from teamwright.context import ToolContext
+from teamwright.spec.schema import Schema
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    """As the model sees it."""
+    description: str
+    parameters: Schema
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
+    """Takes arguments that satisfy `parameters`, and returns a JSON value that is safe to store."""
+    approval: bool | Schema = False
+    """A schema asks for approval of the calls whose arguments satisfy it."""
+    idempotent: bool = False
+    timeout_seconds: float = 60
+    cache_seconds: float | None = None
+    max_result_chars: int = 50_000
+    output: Schema | None = None
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return self.approval if isinstance(self.approval, bool) else self.approval.problem(arguments) is None
