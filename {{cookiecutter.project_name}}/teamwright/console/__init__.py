@@ -1,0 +1,1 @@
+"""The browser console: static pages that use only the public API."""
