@@ -1,0 +1,51 @@
+"""The building blocks of the config's models."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+
+NAME = re.compile(r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")
+RESERVED_NAMES = ("final_answer", "hand_back", "defaults")
+
+
+class Spec(BaseModel):
+    # Numbers and booleans may be written as text, which is how a `${VAR}` delivers them.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("should not be empty")
+    return text
+
+
+def _regex(flags: int) -> PlainValidator:
+    def compiled(value: Any) -> re.Pattern[str]:
+        if not isinstance(value, str) or not value:
+            raise ValueError("should be a regular expression")
+        if "\b" in value:
+            raise ValueError(r"holds a backspace: in JSON, a word boundary is written \\b")
+        try:
+            return re.compile(value, flags)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"is not a valid regular expression ({error})") from None
+
+    return PlainValidator(compiled)
+
+
+NotBoolean = BeforeValidator(_not_boolean)
+Count = Annotated[int, Field(gt=0), NotBoolean]
+Whole = Annotated[int, Field(ge=0), NotBoolean]
+Positive = Annotated[float, Field(gt=0), NotBoolean]
+Amount = Annotated[float, Field(ge=0), NotBoolean]
+Text = Annotated[str, AfterValidator(_not_blank)]
+# Names are checked with the references, so that a bad one does not also break everything that points to it.
+Name = Annotated[str, WithJsonSchema({"type": "string", "pattern": NAME.pattern})]
+Regex = Annotated[re.Pattern[str], _regex(re.IGNORECASE), WithJsonSchema({"type": "string"})]

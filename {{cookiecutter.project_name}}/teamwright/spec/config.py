@@ -1,0 +1,23 @@
+"""The three config files, checked and merged."""
+
+from dataclasses import dataclass, field
+
+from teamwright.spec.models import ModelSpec
+from teamwright.spec.nodes import Node
+from teamwright.spec.schema import Schema
+from teamwright.spec.tools import McpServer, ToolSpec
+
+
+@dataclass(frozen=True)
+class Config:
+    nodes: dict[str, Node]
+    tools: dict[str, ToolSpec]
+    """Without the entries that are named after agents."""
+    mcp_servers: dict[str, McpServer]
+    models: dict[str, ModelSpec]
+    """For every agent but pipelines, every prompt tool, and the function tools that have an entry."""
+    output_schemas: dict[str, Schema]
+    """By agent."""
+    public: frozenset[str]
+    """The agents that clients may call."""
+    secrets: set[str] = field(repr=False)

@@ -1,0 +1,110 @@
+"""JSON Schemas that check arguments, results and answers."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from teamwright.errors import nearest
+from teamwright.text import clean, shorten
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
+SHORTHAND: dict[str, dict[str, Any]] = {
+    "string": {"type": "string"},
+    "integer": {"type": "integer"},
+    "number": {"type": "number"},
+    "boolean": {"type": "boolean"},
+    # OpenAI refuses an array without `items`.
+    "list": {"type": "array", "items": {}},
+    "object": {"type": "object"},
+    "any": {},
+}
+
+
+class Schema:
+    def __init__(self, json_schema: dict[str, Any]) -> None:
+        self.json = json_schema
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schema) and self.json == other.json
+
+    def __repr__(self) -> str:
+        return f"Schema({self.json!r})"
+
+    def problem(self, value: Any) -> str | None:
+        """Why the value does not satisfy the schema, or None if it does."""
+        try:
+            first = next(self._validator.iter_errors(value), None)
+            return None if first is None else _describe(first)
+        except RecursionError:
+            return "it is nested too deeply to check"
+        except Exception as error:  # An MCP server may send a schema that is broken in any way.
+            return shorten(f"its schema cannot be applied ({type(error).__name__}: {error})", 300)
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        from referencing import Registry
+
+        # With an empty registry, a remote $ref is never fetched.
+        return validator_class(self.json)(self.json, registry=Registry())
+
+
+def validator_class(json_schema: dict[str, Any]) -> "type[Validator]":
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(json_schema, Draft202012Validator)
+
+
+def _describe(first: "ValidationError") -> str:
+    from jsonschema.exceptions import best_match
+
+    error = best_match([first])
+    # The message opens with the whole value, which must not push the cause out.
+    shown = repr(error.instance)
+    cause = shorten(error.message.replace(shown, shorten(shown, 80), 1), 300)
+    path = shorten(dotted(error.absolute_path), 120)
+    return clean(f"{path}: {cause}" if path else cause)
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    """A path into a JSON value, as in `nodes[2].tools`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+
+
+class ShorthandError(ValueError):
+    """Lists each field whose type is not shorthand, with the reason."""
+
+    def __init__(self, problems: list[tuple[tuple[str | int, ...], str]]) -> None:
+        super().__init__("; ".join(f"{dotted(path)}: {message}" for path, message in problems))
+        self.problems = problems
+
+
+def from_shorthand(fields: dict[str, Any], *, closed: bool = True) -> dict[str, Any]:
+    """The JSON Schema of `{"name": "string", "tags": ["string"], "note": "string?"}`. Closed: no other fields."""
+    problems: list[tuple[tuple[str | int, ...], str]] = []
+
+    def convert(short: Any, path: tuple[str | int, ...]) -> dict[str, Any]:
+        if isinstance(short, dict):
+            schema = {"type": "object", "properties": {key: convert(v, (*path, key)) for key, v in short.items()}}
+            required = [key for key, kind in short.items() if not (isinstance(kind, str) and kind.endswith("?"))]
+            return (
+                schema
+                | ({"required": required} if required else {})
+                | ({"additionalProperties": False} if closed else {})
+            )
+        if isinstance(short, list) and len(short) == 1:
+            return {"type": "array", "items": convert(short[0], (*path, 0))}
+        if not isinstance(short, str):
+            problems.append((path, 'should be a type such as "string", an object of types, or a list of one type.'))
+        elif (word := short.removesuffix("?")) in SHORTHAND:
+            return dict(SHORTHAND[word])
+        else:
+            problems.append((path, f"unknown type '{shorten(short, 80)}'. {nearest(word, SHORTHAND)}"))
+        return {}
+
+    schema = convert(fields, ())
+    if problems:
+        raise ShorthandError(problems)
+    return schema
