@@ -20,7 +20,9 @@ TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKA
 
 def render(parent: Path, answers: Mapping[str, str]) -> Path:
     """Make a project in a new folder under parent. Answers that are left out come from cookiecutter.json."""
-    context = {"cookiecutter": {**_defaults(), **answers}}
+    # cookiecutter renders every answer as Jinja, unless it is quoted like this.
+    quoted = {key: f"{{{{ {value!r} }}}}" for key, value in answers.items()}
+    context = {"cookiecutter": {**_defaults(), **quoted}}
     sys.path.append(str(TEMPLATE))  # for the extension that cookiecutter.json names
     try:
         context["cookiecutter"].update(prompt_for_config(context, no_input=True))

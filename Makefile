@@ -1,0 +1,50 @@
+# `make run` serves the demo. `make test` runs every check. Each sets up .venv first.
+
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PROJECT := {{cookiecutter.project_name}}
+RUNTIME := $(PROJECT)/teamwright
+# pip compiles what it installs. Caches inside the template would only be copied by every render.
+export PYTHONDONTWRITEBYTECODE := 1
+
+NEW_ENOUGH := import sys; sys.version_info >= (3, 11) or sys.exit("Teamwright needs Python 3.11 or newer. Try: make PYTHON=python3.12")
+HAS_MODEL := import os, sys, dotenv; dotenv.load_dotenv("demo/.env"); sys.exit(not (os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL")))
+
+.PHONY: run test lint
+
+run: .venv/for-run | demo
+	-@$(BIN)/python -m create_teamwright --upgrade demo >/dev/null
+	@if ! $(BIN)/python -c '$(HAS_MODEL)'; then \
+		echo "No OPENAI_API_KEY in the environment or in demo/.env: using the offline stand-in, which is not a language model."; \
+		export OPENAI_MODEL=offline; \
+	fi; \
+	exec $(BIN)/python demo/web/main.py
+
+test: lint
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/for-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	for starter in starters/*; do \
+		files=$$(find $$starter -path '*/tools/*.py'); \
+		[ -z "$$files" ] || MYPYPATH=$$starter $(BIN)/mypy --explicit-package-bases $$files || exit 1; \
+	done
+	PYTHONPATH='$(PROJECT)' $(BIN)/lint-imports --no-cache
+
+demo: | .venv/for-run
+	$(BIN)/python -m create_teamwright demo --starter store >/dev/null
+	cp demo/.env.example demo/.env
+
+.venv/for-run: $(RUNTIME)/requirements.txt | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --disable-pip-version-check -q -r '$<' 'cookiecutter>=2.6,<3'
+	touch $@
+
+.venv/for-test: requirements-dev.txt $(wildcard $(RUNTIME)/requirements*.txt) | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --disable-pip-version-check -q -r $<
+	touch $@
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c '$(NEW_ENOUGH)'
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }

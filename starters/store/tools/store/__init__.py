@@ -1,0 +1,1 @@
+"""The shop assistant's tools. They only read, and money is in dollars."""
