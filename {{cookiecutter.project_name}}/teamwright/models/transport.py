@@ -1,0 +1,166 @@
+"""One pool of HTTP connections for every OpenAI-style endpoint."""
+
+import asyncio
+import ipaddress
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, Protocol
+
+import aiohttp
+import certifi
+from yarl import URL
+
+from teamwright.models.failures import CallFailed, cut_off, refused
+from teamwright.models.wire import EventStream, Json, dumps, loads
+
+MAX_REPLY_BYTES = 64_000_000
+
+
+class Reader(Protocol):
+    """Takes a reply in whichever form the server chose."""
+
+    def whole(self, body: Any) -> None: ...
+
+    def events(self, events: list[Any], done: bool) -> bool:
+        """Takes the events of one read, and says whether the reply is complete."""
+
+
+class Transport:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._session: aiohttp.ClientSession | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None),
+            )
+        return self._session
+
+    def proxy_for(self, url: URL) -> URL | None:
+        def variable(name: str) -> str:
+            return self._env.get(name) or self._env.get(name.upper(), "")
+
+        proxy = variable(f"{url.scheme}_proxy") or variable("all_proxy")
+        if not proxy or _is_loopback(url.host or ""):
+            return None
+        exempt = {"no": variable("no_proxy")}
+        if urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", exempt):  # type: ignore[attr-defined]
+            return None
+        return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+    async def aclose(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+
+class Endpoint:
+    """One URL, with everything that does not change between requests worked out once."""
+
+    def __init__(self, transport: Transport, base_url: str, path: str, headers: Mapping[str, str]) -> None:
+        base = URL(base_url)
+        self.url = base.with_path(f"{base.path.rstrip('/')}/{path}", keep_query=True)
+        self._transport = transport
+        named = {"content-type": "application/json", "user-agent": "teamwright"}
+        named |= {name.lower(): value for name, value in headers.items()}
+        if base.user:  # The URL's own credentials take the Authorization header.
+            named.pop("authorization", None)
+        self._options: Json = {"headers": named, "proxy": transport.proxy_for(base), "allow_redirects": False}
+
+    async def send(self, body: Json | None, reader: Reader) -> None:
+        """POSTs `body`, or GETs without one."""
+        method, data = ("GET", None) if body is None else ("POST", dumps(body))
+        tls = _tls() if self.url.scheme == "https" else True
+        try:
+            async with self._transport.session.request(method, self.url, data=data, ssl=tls, **self._options) as reply:
+                await _read(reply, reader)
+        except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
+            detail = str(error.os_error) if isinstance(error, aiohttp.ClientConnectorError) else error.message
+            advice = "Check the base URL and any proxy, and that the server is running."
+            reason = f"cannot be reached at {self.url.host_port_subcomponent}"
+            raise CallFailed(reason, "retry", detail=detail, advice=advice, in_doubt=False) from error
+        except (aiohttp.ClientError, ConnectionError) as error:
+            raise cut_off() from error
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise misshapen(f"{type(error).__name__}: {error}") from error
+
+
+class Document:
+    """Reads a reply that is one JSON value."""
+
+    value: Any = None
+
+    def whole(self, body: Any) -> None:
+        self.value = body
+
+    def events(self, events: list[Any], done: bool) -> bool:
+        raise misshapen("an event stream")
+
+
+def misshapen(detail: str) -> CallFailed:
+    advice = 'Check that the base URL is the root of an OpenAI-compatible API, and that "api" is one that it has.'
+    return CallFailed("sent something that is not a model's reply", "retry", detail=detail, advice=advice)
+
+
+async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
+    content = response.content
+    first = b""
+    # Servers mislabel their replies, and some pad a slow one with blank lines, so the first bytes decide.
+    while not first and (data := await _next(content)):
+        first = data.lstrip()
+    if response.status < 300 and first.removeprefix(b"\xef\xbb\xbf")[:1] not in b"{[<":
+        return await _read_events(content, first, reader)
+    pieces = [first]
+    while data := await _next(content):
+        pieces.append(data)
+    raw = b"".join(pieces)
+    try:
+        body = loads(raw)
+    except ValueError:
+        body = raw.decode(errors="replace")
+    if response.status >= 300:
+        raise refused(response.status, body, response.headers)
+    if isinstance(body, str):
+        raise misshapen("an HTML page" if raw.startswith(b"<") else "text that is not JSON")
+    reader.whole(body)
+
+
+async def _read_events(content: aiohttp.StreamReader, data: bytes, reader: Reader) -> None:
+    stream = EventStream()
+    while not reader.events(stream.feed(data), stream.done) and data:
+        data = await _next(content)
+    if not content.at_eof():
+        # Only a connection that was read to its end is used again, but some servers never end theirs.
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(0.25):
+                while await content.readany():
+                    pass
+
+
+async def _next(content: aiohttp.StreamReader) -> bytes:
+    if content.total_bytes > MAX_REPLY_BYTES:
+        raise CallFailed(f"sent more than {MAX_REPLY_BYTES:,} bytes", advice="Set max_tokens for it.")
+    return await content.readany()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".rstrip(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """The system's certificates, and certifi's for the Python builds on macOS that see none."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
