@@ -1,6 +1,7 @@
 """A server in a process of its own, on loopback: starting it, stopping it, and what it has used."""
 
 import contextlib
+import ctypes
 import os
 import socket
 import sys
@@ -31,6 +32,16 @@ def clean_environment(extra: Mapping[str, str]) -> dict[str, str]:
 def uvicorn(app: str, python: str = sys.executable) -> list[str]:
     """The one command line that serves every framework."""
     return [python, "-m", "uvicorn", app, "--log-level", "warning", "--timeout-keep-alive", "600"]
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    own = times.user + times.system
+    # psutil counts in ticks of 10 ms, more than a whole request. On Linux the process's own clock is exact.
+    clock = ctypes.c_int()
+    if sys.platform == "linux" and ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0:
+        own = time.clock_gettime(clock.value)
+    return own + times.children_user + times.children_system
 
 
 class Server:
@@ -106,8 +117,7 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """User and system time of every thread, and of its children, living or ended."""
-        times = [process.cpu_times() for process in self._tree()]
-        return sum(t.user + t.system + t.children_user + t.children_system for t in times)
+        return sum(map(_cpu_seconds, self._tree()))
 
     def memory_bytes(self) -> int:
         return sum(process.memory_info().rss for process in self._tree())
