@@ -19,7 +19,8 @@ class _Overgrown(Exception):
 
 
 def _limit_blocks(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    if len(state.tokens) > 1000 + 4 * len(state.src):
+    # Past `maxNesting`, which a list item nears two levels at a time, the parser drops text.
+    if state.level + 2 >= state.md.options["maxNesting"] or len(state.tokens) > 1000 + 4 * len(state.src):
         raise _Overgrown
     return False
 
@@ -57,7 +58,7 @@ _PARSER.block.ruler.before("table", "limit_blocks", _limit_blocks)
 
 
 def to_html(text: str) -> str | None:
-    """None if the HTML would be out of all proportion to the text."""
+    """None if the text is nested too deeply, or its HTML would be out of all proportion to it."""
     try:
         return str(_PARSER.render(text, {"address_budget": 10_000 + 20 * len(text)}))
     except _Overgrown:

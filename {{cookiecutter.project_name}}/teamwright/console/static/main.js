@@ -1,0 +1,148 @@
+// Joins the parts: the address picks a view, and a slow poll keeps the lists fresh.
+
+import { call, path } from "./api.js";
+import { Composer } from "./composer.js";
+import { button, byId, fill, h, say } from "./dom.js";
+import { showBanners, showPane } from "./frame.js";
+import { markHistory, refreshHistory } from "./history.js";
+import { inbox, refreshInbox } from "./inbox.js";
+import { report } from "./notices.js";
+import { pinToEnd } from "./scrolling.js";
+import { drawTeam, leaders, lightTeam } from "./team.js";
+import { Thread } from "./thread.js";
+import { Timeline } from "./timeline.js";
+
+const POLL_MS = 5000;
+const view = byId("view");
+const welcome = h("div.welcome");
+const composer = new Composer(send);
+let team = { agents: [] };
+let thread = null;
+let timeline;
+let listedState = "";
+
+const actions = {
+  inspect(run) {
+    history.replaceState(null, "", path`#/runs/${run.id}`);
+    thread.select(run);
+    showPane("inspector");
+    byId("timeline").focus({ preventScroll: true });
+  },
+  reuse(run) {
+    composer.agent = run.info.agent_name;
+    composer.write(run.message);
+  },
+  reload: navigate,
+  deleted() {
+    location.hash = "#/";
+    refreshLists().catch(report);
+  },
+};
+
+async function send(body, idempotencyKey) {
+  await teamLoaded;
+  await thread.send({ ...body, agent_name: body.agent_name || composer.agent }, idempotencyKey);
+  history.replaceState(null, "", path`#/threads/${thread.id}`);
+  if (!thread.element.isConnected) fill(view, thread.element);
+  pinToEnd(true);
+}
+
+function talkTo(id) {
+  composer.agent = id;
+  if (inbox.isConnected) location.hash = "#/";
+  showPane("chat");
+  byId("message").focus();
+}
+
+function showWelcome() {
+  const agent = team.agents.find(({ id }) => id === composer.agent);
+  const examples = agent?.examples.map((text) => h("li", {}, button(text, () => composer.ask(text))));
+  fill(welcome, agent && [h("h2", {}, "Ask ", agent.id), h("p.muted", {}, agent.description), h("ul.examples", {}, examples)]);
+}
+
+function showThreadState() {
+  const run = thread.selected;
+  composer.waitFor(thread.openRun);
+  lightTeam(run);
+  if (timeline?.run !== run) {
+    timeline = run && new Timeline(run);
+    fill(byId("timeline"), timeline?.element ?? h("p.muted", {}, "Each step of a run shows here as it happens."));
+    markHistory(run ? [path`#/threads/${run.info.thread_id}`, path`#/runs/${run.id}`] : []);
+  }
+  timeline?.update();
+  const state = run ? [run.id, run.info.status, run.info.approvals.length].join() : "";
+  if (state && state !== listedState) refreshLists().catch(report);
+  listedState = state;
+}
+
+async function navigate() {
+  const [, kind, id] = location.hash.split("/");
+  thread?.close();
+  const opened = (thread = new Thread(actions));
+  opened.addEventListener("change", () => opened === thread && showThreadState());
+  showThreadState();
+  showPane("chat");
+  const linked = id && (kind === "threads" || kind === "runs");
+  byId("composer").hidden = kind === "inbox";
+  byId("inbox-link").ariaCurrent = kind === "inbox" ? "page" : null;
+  fill(view, kind === "inbox" ? inbox : linked ? opened.element : welcome);
+  pinToEnd(false);
+  if (kind === "inbox") refreshInbox().catch(report);
+  if (linked) await openLink(opened, kind, id);
+}
+
+async function openLink(opened, kind, encodedId) {
+  try {
+    const id = decodeURIComponent(encodedId);
+    const run = kind === "runs" ? (await call(path`api/runs/${id}`, { signal: opened.signal })).run : null;
+    const turn = await opened.load(run?.thread_id ?? id, run?.id);
+    await teamLoaded;
+    if (!turn || opened !== thread) return;
+    composer.agent = turn.run.info.agent_name;
+    if (turn.element.nextSibling) turn.element.scrollIntoView();
+    else pinToEnd(true);
+  } catch (error) {
+    if (opened !== thread) return;
+    const why = error.status === 404 ? "It may have been deleted, or belong to another key." : "";
+    byId("composer").hidden = true;
+    fill(view, h("div.welcome", {}, h("h2", {}, "This link cannot be opened"), h("p", {}, error.message), h("p.muted", {}, why)));
+  }
+}
+
+async function refreshTeam() {
+  const latest = await call("api/agents");
+  if (JSON.stringify(latest) === JSON.stringify(team)) return;
+  team = latest;
+  showBanners(team);
+  drawTeam(team, talkTo);
+  lightTeam(thread.selected);
+  const ordered = new Set([...leaders(team.agents), ...team.agents]);
+  composer.offer([...ordered].filter((agent) => agent.public).map(({ id }) => id));
+}
+
+const refreshLists = () => Promise.all([refreshHistory(), refreshInbox()]);
+
+async function poll() {
+  try {
+    await refreshTeam();
+    await refreshLists();
+    say(byId("unreachable"), "");
+  } catch (error) {
+    return say(byId("unreachable"), error.message);
+  }
+  await thread.poll().catch(report);
+}
+
+async function keepPolling() {
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  if (!document.hidden) await poll();
+  keepPolling();
+}
+
+byId("agent").addEventListener("change", showWelcome);
+byId("new-thread").addEventListener("click", () => setTimeout(() => byId("message").focus()));
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+navigate();
+const teamLoaded = poll();
+teamLoaded.then(keepPolling);

@@ -1,0 +1,181 @@
+// What the console knows of one run, kept in step with the server. Fires "change".
+
+import { ApiError, call, eventBatches, path, request } from "./api.js";
+import { report } from "./notices.js";
+
+const RETRY_MS = 1000;
+const CHANGES_REPLY = new Set(["status", "approval", "decision"]);
+
+export class Run extends EventTarget {
+  /** The stored events read so far. */
+  events = [];
+  /** By scope, the agents at work: `{agent, text, reasoning, tools, waitsFor}`. */
+  working = new Map();
+  /** The answer as far as it has been streamed. */
+  draft = "";
+  images = [];
+  #following = false;
+  #stale = true;
+  #refreshing = null;
+  #outdated = false;
+
+  /** `signal` ends all of the run's requests. */
+  constructor(reply, signal) {
+    super();
+    this.reply = reply;
+    this.id = reply.run.id;
+    this.message = reply.run.message;
+    this.imageCount = reply.run.image_count;
+    this.signal = signal;
+  }
+
+  /** Starts a run. It streams from the request itself, since a later listener would miss the first tokens. */
+  static async start(body, idempotencyKey, signal) {
+    const headers = { "Idempotency-Key": idempotencyKey };
+    const batches = eventBatches(await request("api/agent", { body: { ...body, stream: true }, headers, signal }));
+    const { value: first } = await batches.next();
+    if (!first) throw new ApiError(0, "The connection closed early. Send again: the run will not start twice.");
+    const run = new Run(await call(path`api/runs/${first[0].result?.run.id ?? first[0].scope}`, { signal }), signal);
+    Object.assign(run, { message: body.message, images: body.images ?? [], imageCount: body.images?.length });
+    first.forEach((event) => run.#take(event));
+    run.#follow(batches);
+    return run;
+  }
+
+  get info() {
+    return this.reply.run;
+  }
+
+  get active() {
+    return this.info.status === "queued" || this.info.status === "running";
+  }
+
+  get open() {
+    return this.active || this.info.status === "awaiting_approval";
+  }
+
+  /** Reads the events that are missing, and goes on reading until the run ends or pauses. */
+  watch() {
+    if (this.#stale || this.active) this.#follow();
+  }
+
+  /** Takes a reply from a list as a hint that someone else has moved the run on. */
+  compare({ run }) {
+    const state = (info) => [info.status, info.updated_at, info.approvals.length].join();
+    if (!this.#following && state(run) !== state(this.info)) this.#follow();
+  }
+
+  async cancel() {
+    await call(path`api/runs/${this.id}/cancel`, { body: {} });
+    this.moved();
+  }
+
+  /** Call this after asking the server to change the run. */
+  moved() {
+    this.#stale = true;
+    this.#follow();
+  }
+
+  async #follow(batches) {
+    if (this.#following) return;
+    this.#following = true;
+    do {
+      try {
+        this.#stale = false;
+        await this.#read(batches ?? (await this.#connect()));
+        if (this.active && !this.#stale) await this.#rest();
+      } catch (error) {
+        this.#stale = true;
+        if (this.signal.aborted || (error instanceof ApiError && !error.passing)) {
+          report(error);
+          break;
+        }
+        await this.#rest();
+      }
+      batches = null;
+    } while (this.#stale || this.active);
+    this.#following = false;
+  }
+
+  #rest() {
+    // After a pause the run is already under way again; after a lost connection the server needs a moment.
+    return new Promise((resolve) => setTimeout(resolve, this.events.at(-1)?.type === "done" && !this.#stale ? 100 : RETRY_MS));
+  }
+
+  async #connect() {
+    const seq = this.events.at(-1)?.seq;
+    const headers = { Accept: "text/event-stream", ...(seq && { "Last-Event-ID": seq }) };
+    // Tokens sent while no one listened are gone, so what was streamed before would have a gap.
+    for (const worker of this.working.values()) this.#forgetTokens(worker);
+    return eventBatches(await request(path`api/runs/${this.id}/events`, { headers, signal: this.signal }));
+  }
+
+  async #read(batches) {
+    const wasActive = this.active;
+    for await (const batch of batches) {
+      batch.forEach((event) => this.#take(event));
+      if (batch.some((event) => CHANGES_REPLY.has(event.type) || event.artifacts?.length)) this.#refresh().catch(() => {});
+      this.dispatchEvent(new Event("change"));
+    }
+    await this.#refresh();
+    if (wasActive && !this.active && this.events.at(-1)?.type !== "done") this.#stale = true;
+  }
+
+  /** One request at a time, so that an older reply never replaces a newer one. */
+  #refresh() {
+    this.#outdated = true;
+    const load = async () => {
+      while (this.#outdated) {
+        this.#outdated = false;
+        this.reply = await call(path`api/runs/${this.id}`, { signal: this.signal });
+        this.dispatchEvent(new Event("change"));
+      }
+    };
+    return (this.#refreshing ??= load().finally(() => (this.#refreshing = null)));
+  }
+
+  #worker(scope, agent) {
+    if (!this.working.has(scope)) {
+      this.working.set(scope, { agent, text: "", reasoning: "", tools: new Map(), waitsFor: new Set() });
+    }
+    return this.working.get(scope);
+  }
+
+  #forgetTokens(worker) {
+    if (worker.final && worker.text) this.draft = "";
+    worker.text = worker.reasoning = "";
+  }
+
+  #take(event) {
+    if (event.seq) this.events.push(event);
+    if (event.type === "done") return;
+    const scope = event.scope || this.id;
+    if (event.type === "checkpoint") {
+      this.working.delete(scope);
+      for (const worker of this.working.values()) worker.waitsFor.delete(scope);
+      return;
+    }
+    if (event.type === "decision" || event.type === "guardrail" || event.type === "review") return;
+    const worker = this.#worker(scope, event.agent);
+    if (event.type === "text") {
+      worker.text += event.delta;
+      worker.final = event.final;
+      if (event.final) this.draft = worker.text;
+    } else if (event.type === "reasoning") {
+      worker.reasoning += event.delta;
+    } else if (event.type === "message") {
+      const answered = worker.final && worker.text && !event.calls?.length;
+      this.#forgetTokens(worker);
+      if (answered) this.draft = event.text ?? "";
+    } else if (event.type === "status") {
+      this.#forgetTokens(worker);
+    } else if (event.type === "route") {
+      worker.waitsFor.add(event.call_id);
+      this.#worker(event.call_id, event.to);
+    } else if (event.type === "tool_call") {
+      worker.tools.set(event.call_id, event.tool);
+    } else if (event.type === "tool_result") {
+      worker.tools.delete(event.call_id);
+    }
+  }
+}

@@ -1,0 +1,137 @@
+// The open conversation: its turns, and which of them the inspector shows. Fires "change".
+
+import { before, call, path, request } from "./api.js";
+import { button, fill, h } from "./dom.js";
+import { STATUS } from "./format.js";
+import { announce, report } from "./notices.js";
+import { Run } from "./run.js";
+import { Turn } from "./turn.js";
+
+const POLLED_TURNS = 5;
+
+export class Thread extends EventTarget {
+  id = null;
+  selected = null;
+  #turns = new Map();
+  #list = h("div.turns");
+  #cursor = null;
+  #starting = false;
+  #closing = new AbortController();
+  #earlier = button("Show earlier turns", () => this.#showEarlier().catch(report), ".quiet.earlier");
+  #title = h("h2");
+  #header = h("header.thread-head", { hidden: true });
+  element = h("div.thread", {}, this.#header, this.#list);
+
+  /** `actions` has `inspect(run)`, `reuse(run)`, `reload()` and `deleted()`. */
+  constructor(actions) {
+    super();
+    this.actions = { ...actions, isFirst: (run) => !this.#cursor && this.#list.firstChild === this.#turns.get(run.id).element };
+    fill(this.#header, this.#title, button("Delete thread", () => this.#delete().catch(report), ".quiet"));
+  }
+
+  get signal() {
+    return this.#closing.signal;
+  }
+
+  get runs() {
+    return [...this.#turns.values()].map((turn) => turn.run);
+  }
+
+  /** The run that keeps the thread from taking another question. */
+  get openRun() {
+    return this.runs.find((run) => run.open);
+  }
+
+  close() {
+    this.#closing.abort();
+  }
+
+  /** Loads the latest turns, and as many earlier ones as it takes to reach `runId`. */
+  async load(id, runId) {
+    this.id = id;
+    const { runs } = await this.#loadPage();
+    while (runId && !this.#turns.has(runId) && this.#cursor) await this.#loadPage();
+    this.openRun?.watch();
+    const turn = this.#turns.get(runId ?? runs.at(-1)?.run.id);
+    if (turn) this.select(turn.run);
+    return turn;
+  }
+
+  async send(body, idempotencyKey) {
+    this.#starting = true;
+    try {
+      const run = await Run.start({ ...body, thread_id: this.id ?? undefined }, idempotencyKey, this.signal);
+      if (!this.id) this.#name(run.message);
+      this.id = run.info.thread_id;
+      if (!this.#turns.has(run.id)) this.#list.append(this.#add(run));
+      this.select(this.#turns.get(run.id).run);
+    } finally {
+      this.#starting = false;
+    }
+  }
+
+  select(run) {
+    this.#turns.get(this.selected?.id)?.element.classList.remove("selected");
+    this.#turns.get(run.id).element.classList.add("selected");
+    this.selected = run;
+    run.watch();
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** Picks up turns and decisions that came from another tab or from the API. */
+  async poll() {
+    if (!this.#turns.size || this.openRun?.active) return;
+    const { runs } = await call(path`api/threads/${this.id}?limit=${POLLED_TURNS}`, { signal: this.signal });
+    if (this.#starting) return;
+    if (runs.length && !this.#turns.has(runs[0].run.id)) return this.actions.reload();
+    for (const reply of runs) {
+      const known = this.#turns.get(reply.run.id);
+      if (known) known.run.compare(reply);
+      else {
+        const run = new Run(reply, this.signal);
+        this.#list.append(this.#add(run));
+        this.select(run);
+      }
+    }
+  }
+
+  #name(title) {
+    this.#title.textContent = title || "Untitled";
+    this.#header.hidden = false;
+  }
+
+  #add(run) {
+    const turn = new Turn(run, this.actions);
+    this.#turns.set(run.id, turn);
+    let status = run.info.status;
+    run.addEventListener("change", () => {
+      if (status !== run.info.status) announce(STATUS[(status = run.info.status)]);
+      this.dispatchEvent(new Event("change"));
+    });
+    return turn.element;
+  }
+
+  async #loadPage() {
+    const page = await call(path`api/threads/${this.id}?limit=100` + before(this.#cursor), { signal: this.signal });
+    this.#name(page.title);
+    this.#cursor = page.next;
+    const unseen = page.runs.filter((reply) => !this.#turns.has(reply.run.id));
+    this.#list.prepend(...unseen.map((reply) => this.#add(new Run(reply, this.signal))));
+    if (page.next) this.#list.before(this.#earlier);
+    else this.#earlier.remove();
+    return page;
+  }
+
+  async #showEarlier() {
+    const first = this.#list.firstChild;
+    await this.#loadPage();
+    first.focus({ preventScroll: true });
+    first.scrollIntoView({ block: "center" });
+  }
+
+  async #delete() {
+    if (!confirm("Delete this thread, with its runs and files? This cannot be undone.")) return;
+    await request(path`api/threads/${this.id}`, { method: "DELETE" });
+    this.actions.deleted();
+  }
+}

@@ -1,0 +1,220 @@
+// A run's events as a tree, nested by delegation. Each event is drawn once, as it arrives.
+
+import { advice } from "./advice.js";
+import { fill, h } from "./dom.js";
+import { exact } from "./fields.js";
+import { STATUS, cost, dotted, duration, spending, tokens } from "./format.js";
+import { parse } from "./json.js";
+import { Row } from "./row.js";
+
+const WITHHELD = "An output guardrail covers this step, so its text is not shown here.";
+const VIA = { rule: "by rule", sticky: "follow-up", review: "reviewer" };
+const OUTCOMES = { error: ["error", "bad"], invalid: ["invalid", "bad"], rejected: ["not run", "plain"], unknown: ["outcome unknown", "wait"] };
+const DECISIONS = { approve: ["approved", "good"], edit: ["edited", "good"], reject: ["rejected", "bad"] };
+const RESTARTS = {
+  recovered: ["Recovered", "The server stopped during this run, which went on from its last recorded step."],
+  handed_over: ["Handed over", "The server shut down and left this run for the next one."],
+  retry: ["Model call retried", "The model's reply broke off, so it was asked again."],
+};
+
+const text = (value) => value && exact(value);
+const withheld = (event) => ["", event.withheld && h("span.muted", {}, WITHHELD)];
+
+function asJson(raw) {
+  try {
+    return parse(raw);
+  } catch {
+    return raw;
+  }
+}
+
+export class Timeline {
+  #head = h("div.run-head");
+  #tree = h("ol.tree");
+  #scopes = new Map();
+  #calls = new Map();
+  #approvals = new Map();
+  #drawn = 0;
+  #zero = null;
+  #pausedAt = null;
+  #now = 0;
+  element = h("div", {}, this.#head, this.#tree);
+
+  constructor(run) {
+    this.run = run;
+  }
+
+  update() {
+    const { events, info, open } = this.run;
+    if (this.#drawn === events.length && this.shownInfo === info) return;
+    this.shownInfo = info;
+    for (; this.#drawn < events.length; this.#drawn++) this.#draw(events[this.#drawn]);
+    this.#tree.style.setProperty("--span", Math.max(this.#now, 0.001));
+    this.#tree.dataset.status = info.status;
+    const totals = dotted(events.length && duration(this.#now), !this.run.active && spending(info.usage));
+    fill(this.#head, h("span.status", { "data-status": info.status }, STATUS[info.status]), h("span.muted", {}, totals));
+    if (!open && events.at(-1)?.type === "done") this.#abandon();
+  }
+
+  /** Seconds since the start, without the time spent waiting for a person, which would dwarf the rest. */
+  #clock(event) {
+    this.#zero ??= event.at;
+    if (this.#pausedAt) this.#zero += event.at - this.#pausedAt;
+    this.#pausedAt = event.type === "done" || (this.#pausedAt && event.type === "decision") ? event.at : null;
+    this.#now = Math.max(this.#now, event.at - this.#zero);
+    return Math.max(0, event.at - this.#zero);
+  }
+
+  #draw(event) {
+    const at = this.#clock(event);
+    const scope = this.#scopes.get(event.scope || this.run.id) ?? this.#openScope(event.scope || this.run.id, event.agent, null, at);
+    const handlers = {
+      status: this.#status,
+      message: this.#message,
+      route: this.#route,
+      tool_call: this.#toolCall,
+      tool_result: this.#toolResult,
+      approval: this.#approval,
+      decision: this.#decision,
+      review: this.#review,
+      guardrail: this.#guardrail,
+      progress: this.#progress,
+      checkpoint: this.#checkpoint,
+      done: this.#done,
+    };
+    handlers[event.type]?.call(this, event, scope, at);
+  }
+
+  #add(scope, row) {
+    (scope?.list ?? this.#tree).append(row.element);
+    return row;
+  }
+
+  #begin(scope, row, at) {
+    const siblings = scope?.running ?? new Set();
+    for (const other of siblings) if (!other.running) siblings.delete(other);
+    if (siblings.size) for (const each of [siblings.values().next().value, row]) each.tag("parallel");
+    siblings.add(row);
+    return this.#add(scope, row.begin(at));
+  }
+
+  #openScope(id, agent, parent, at) {
+    const scope = { row: new Row("agent", agent), list: h("ol"), running: new Set() };
+    scope.row.element.append(scope.list);
+    this.#scopes.set(id, scope);
+    this.#begin(parent, scope.row, at).describe(() => {
+      const { route, end } = scope;
+      const asked = route ? route.task : this.run.message;
+      return [["Task", text(asked)], ["Answer", end?.answer && exact(end.answer.value)], ["Usage", end && spending(end.usage)], withheld(end ?? route ?? {})];
+    });
+    return scope;
+  }
+
+  #route(event, parent, at) {
+    const scope = this.#scopes.get(event.call_id) ?? this.#openScope(event.call_id, event.to, parent, at);
+    scope.route = event;
+    scope.row.note.textContent = event.task?.slice(0, 200) ?? "";
+    if (VIA[event.via]) scope.row.tag(VIA[event.via]);
+  }
+
+  #checkpoint(event, scope, at) {
+    scope.end = event;
+    scope.row.end(at).redraw();
+    if (event.status !== "completed") scope.row.tag(event.status, event.status === "failed" ? "bad" : "plain");
+    if (event.answer?.handed_back) scope.row.tag("handed back");
+  }
+
+  #message(event, scope, at) {
+    if (event.via !== "model") return;
+    const { usage } = event;
+    const row = new Row("model", event.model ?? "model", dotted(tokens(usage), cost(usage)));
+    if (event.reasoning) row.tag("reasoning");
+    const counted = tokens(usage) ? `${usage.input_tokens.toLocaleString("en")} tokens in, ${usage.output_tokens.toLocaleString("en")} out` : "";
+    this.#add(scope, row.begin(Math.max(0, at - event.seconds)).end(at)).describe(() => [
+      ["Reasoning", text(event.reasoning)],
+      ["Text", text(event.text)],
+      ...(event.calls ?? []).map((call) => [`Calls ${call.name}`, exact(asJson(call.arguments))]),
+      ["Usage", dotted(counted, cost(usage))],
+      withheld(event),
+    ]);
+  }
+
+  #toolCall(event, scope, at) {
+    this.#interrupt(this.#calls.get(event.call_id));
+    const row = this.#begin(scope, new Row("tool", event.tool), at);
+    if (event.attempt) row.tag(`attempt ${event.attempt + 1}`);
+    this.#calls.set(event.call_id, row.describe(() => [["Arguments", text(event.arguments)], withheld(event)]));
+  }
+
+  #toolResult(event, scope, at) {
+    const started = this.#calls.get(event.call_id);
+    const row = started?.running ? started.end(at) : this.#add(scope, new Row("tool", event.tool));
+    if (OUTCOMES[event.status]) row.tag(...OUTCOMES[event.status]);
+    if (event.cached) row.tag("cached");
+    row.note.textContent = dotted(tokens(event.usage), cost(event.usage));
+    row.describe(() => [
+      ["Arguments", text(event.arguments)],
+      ["Result", "result" in event && exact(event.result)],
+      ["Files", event.artifacts.map(({ name }) => name).join(", ")],
+      withheld(event),
+    ]);
+  }
+
+  #approval(event, scope) {
+    if (event.kind === "unknown_outcome") this.#interrupt(this.#calls.get(event.call_id));
+    const row = this.#add(scope, new Row("person", "Approval", event.tool)).tag("waiting", "wait");
+    this.#approvals.set(event.id, { row, asked: event });
+    row.describe(() => [["Arguments", exact(event.arguments)]]);
+  }
+
+  #decision(event) {
+    const { row, asked } = this.#approvals.get(event.approval_id);
+    this.#approvals.delete(event.approval_id);
+    row.untag().tag(...DECISIONS[event.decision]);
+    row.describe(() => [
+      ["Arguments", exact(asked.arguments)],
+      ["Changed to", text(event.arguments)],
+      ["Reason", text(event.reason)],
+      ["Decided by", `${event.by}, after ${duration(Math.max(0, event.at - asked.at))}`],
+    ]);
+  }
+
+  #review(event, scope) {
+    const verdict = event.accepted ? ["accepted", "good"] : [event.last ? "not accepted" : "sent back", "wait"];
+    const row = this.#add(scope, new Row("check", `Review ${event.round}`, `by ${event.by}`)).tag(...verdict);
+    row.describe(() => [["Feedback", text(event.feedback)], withheld(event)]);
+  }
+
+  #guardrail(event, scope) {
+    const row = this.#add(scope, new Row("check", "Guardrail", event.stage));
+    row.tag(...(event.passed ? ["passed", "good"] : ["blocked", "bad"])).describe(() => [["Reason", text(event.reason)]]);
+  }
+
+  #progress(event, scope) {
+    scope.list.append(h("li.step", {}, `Step ${event.step} of ${event.steps}`));
+  }
+
+  #status(event, scope) {
+    if (!RESTARTS[event.reason]) return;
+    const [name, meaning] = RESTARTS[event.reason];
+    this.#add(scope, new Row("check", name)).describe(() => [["", meaning]]);
+  }
+
+  #done({ result: { error } }) {
+    if (!error) return;
+    const [title, nextStep] = advice(error.code);
+    const row = new Row(error.code === "cancelled" ? "check" : "failed", title);
+    this.#add(null, row).describe(() => [["Cause", text(error.message)], ["What to do", nextStep]]);
+  }
+
+  #interrupt(row) {
+    if (row?.running) row.end(this.#now).tag("no result", "wait");
+  }
+
+  /** Closes what a finished run left open. */
+  #abandon() {
+    for (const row of this.#calls.values()) this.#interrupt(row);
+    for (const { row } of this.#scopes.values()) if (row.running) row.end(this.#now);
+    for (const { row } of this.#approvals.values()) row.untag().tag("not decided");
+  }
+}
