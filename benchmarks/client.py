@@ -29,13 +29,18 @@ class Client:
         self.server, self.session = server, session
 
     @asynccontextmanager
-    async def post(
-        self, path: str, body: Json, headers: dict[str, str] | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        async with self.session.post(self.server.url + path, json=body, headers=headers) as response:
-            if not response.ok:
-                raise self.failure(f"{path} answered {response.status}: {await response.text()}")
-            yield response
+    async def post(self, path: str, body: Json) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with self.session.post(self.server.url + path, json=body) as response:
+            yield await self._successful(response)
+
+    async def get(self, path: str) -> Json:
+        async with self.session.get(self.server.url + path) as response:
+            return dict(await (await self._successful(response)).json())
+
+    async def _successful(self, response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
+        if not response.ok:
+            raise self.failure(f"{response.url.path} answered {response.status}: {await response.text()}")
+        return response
 
     async def ask(self, ticket: Ticket | None = None, *, thread: str | None = None, stream: bool = False) -> Answered:
         ticket = ticket or Ticket()

@@ -36,7 +36,7 @@ def install_peers(environment: Path) -> None:
     if not environment.exists():
         progress(f"Installing the peers into {environment}")
         venv.create(environment, with_pip=True, symlinks=os.name != "nt")
-    install = [program(environment, "pip"), "install", "--quiet", "--disable-pip-version-check", "-r", REQUIREMENTS]
+    install = [program(environment, "pip"), "install", "--quiet", "--disable-pip-version-check", f"-r{REQUIREMENTS}"]
     if subprocess.run(install, stdout=sys.stderr).returncode:
         raise BenchmarkError(f"pip could not install {REQUIREMENTS}")
 

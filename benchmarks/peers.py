@@ -10,9 +10,8 @@ from benchmarks import report
 from benchmarks.client import Client, connect, cpu_of, percentile
 from benchmarks.frameworks import PEERS, TEAMWRIGHT, install_peers, profiling, serve
 from benchmarks.server import CHECKOUT
-from benchmarks.stand_in import StandIn
+from benchmarks.stand_in import APIS, StandIn
 
-APIS = ("chat", "responses")
 WARM_UP_REQUESTS = 3
 
 

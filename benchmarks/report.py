@@ -36,6 +36,10 @@ def ms(seconds: float) -> str:
     return f"{seconds * 1000:,.1f} ms"
 
 
+def secs(seconds: float) -> str:
+    return f"{seconds:,.2f} s"
+
+
 def mb(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"
 

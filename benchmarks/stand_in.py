@@ -14,6 +14,8 @@ from benchmarks.server import Server
 from benchmarks.team import MODEL
 from benchmarks.wire import ChatCompletion, Response, read_prompt
 
+APIS = ("chat", "responses")
+
 
 @dataclass
 class Counts:

@@ -3,7 +3,6 @@
 import re
 import uuid
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 
@@ -131,12 +130,12 @@ class Response(Encoding):
 
     def _events(self) -> Iterator[tuple[str, Json]]:
         whole = self.whole()
-        begun = {**whole, "status": "in_progress", "output": [], "usage": None}
+        begun: Json = {**whole, "status": "in_progress", "output": [], "usage": None}
         yield "created", {"response": begun}
         yield "in_progress", {"response": begun}
         for index, item in enumerate(whole["output"]):
             is_text = item["type"] == "message"
-            empty: dict[str, Any] = {"content": []} if is_text else {"arguments": ""}
+            empty: Json = {"content": []} if is_text else {"arguments": ""}
             yield "output_item.added", {"output_index": index, "item": {**item, **empty, "status": "in_progress"}}
             for name, fields in self._text_events(item["content"][0]) if is_text else self._call_events(item):
                 yield name, {"item_id": item["id"], "output_index": index, **fields}

@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import add_messages
 from langgraph.managed import RemainingSteps
-from langgraph_supervisor import create_forward_message_tool, create_supervisor  # type: ignore[import-untyped]
+from langgraph_supervisor import create_forward_message_tool, create_supervisor
 from openai import AsyncOpenAI
 
 from benchmarks.peer_apps.serving import DATABASE, USES_RESPONSES, Peer, make_app
@@ -39,7 +39,7 @@ class Supervisor:
             use_responses_api=USES_RESPONSES,
             store=False,
         )
-        workers = [
+        workers: list[Any] = [
             create_agent(model, [w.tool], system_prompt=w.prompt, name=w.name, checkpointer=False) for w in WORKERS
         ]
         self.graph = create_supervisor(
@@ -58,9 +58,10 @@ class Supervisor:
 
     async def stream(self, message: str, thread: str) -> AsyncIterator[str]:
         arguments = self._arguments(message, thread)
-        async for _, (chunk, _) in self.graph.astream(
+        parts: AsyncIterator[Any] = self.graph.astream(
             *arguments, stream_mode="messages", subgraphs=True, durability="exit"
-        ):
+        )
+        async for _, (chunk, _) in parts:
             if isinstance(chunk, AIMessageChunk) and chunk.text:
                 yield chunk.text
 

@@ -1,0 +1,67 @@
+"""The protocol adapters, against `/api/agent`."""
+
+import uuid
+from collections.abc import AsyncIterator
+from functools import partial
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+from benchmarks.cases.bench import Bench, Finding, Work, against, cpu_each, interleaved
+from benchmarks.client import Client, events
+from benchmarks.report import ms
+from benchmarks.team import SUPERVISOR
+from benchmarks.ticket import Ticket
+
+
+async def adapters(bench: Bench) -> AsyncIterator[Finding]:
+    """`/v1`, `/mcp` and `/ag-ui` against `/api/agent`."""
+    async with (
+        bench.serve(bench.team()) as client,
+        httpx2.AsyncClient(trust_env=False, timeout=120) as http,
+        mcp.Client(streamable_http_client(f"{client.server.url}/mcp", http_client=http)) as session,
+    ):
+        whole, streamed = client.ask, partial(client.ask, stream=True)
+        pairs: dict[str, tuple[Work, Work]] = {
+            "`/v1`": (partial(_chat, client, stream=False), whole),
+            "streamed `/v1`": (partial(_chat, client, stream=True), streamed),
+            "`/mcp`": (partial(_mcp, client, session), whole),
+            "streamed `/ag-ui`": (partial(_ag_ui, client), streamed),
+        }
+        for name, pair in pairs.items():
+            adapter, own = await interleaved(*(partial(cpu_each, client, work, bench.size(20)) for work in pair))
+            yield against(f"CPU per request, {name} against `/api/agent`", adapter, own, ms)
+
+
+async def _chat(client: Client, stream: bool) -> None:
+    ticket = Ticket()
+    body = {"model": SUPERVISOR, "messages": [{"role": "user", "content": ticket.question}], "stream": stream}
+    async with client.post("/v1/chat/completions", body) as response:
+        if stream:
+            parts = [choice["delta"] async for chunk in events(response) for choice in chunk.get("choices", [])]
+        else:
+            parts = [(await response.json())["choices"][0]["message"]]
+    client.check(ticket, "".join(part.get("content") or "" for part in parts))
+
+
+async def _mcp(client: Client, session: mcp.Client) -> None:
+    ticket = Ticket()
+    result = await session.call_tool(SUPERVISOR, {"message": ticket.question})
+    client.check(ticket, next((part.text for part in result.content if part.type == "text"), result))
+
+
+async def _ag_ui(client: Client) -> None:
+    ticket = Ticket()
+    body = {
+        "threadId": str(uuid.uuid4()),
+        "runId": str(uuid.uuid4()),
+        "messages": [{"id": ticket.id, "role": "user", "content": ticket.question}],
+        "state": {},
+        "tools": [],
+        "context": [],
+        "forwardedProps": {"agent_name": SUPERVISOR},
+    }
+    async with client.post("/ag-ui", body) as response:
+        deltas = [event["delta"] async for event in events(response) if event["type"] == "TEXT_MESSAGE_CONTENT"]
+    client.check(ticket, "".join(deltas))
