@@ -1,0 +1,42 @@
+"""What every built-in tool is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from teamwright.errors import ToolError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Builtin:
+    function: Callable[..., Any]
+    description: str
+    writes: bool = False
+    """Calls need approval unless the entry says otherwise."""
+    idempotent: bool = True
+    input_schema: dict[str, Any] | None = None
+    """Used in place of the function's signature, unless the entry has its own."""
+    secrets: set[str] = field(default_factory=set, repr=False)
+
+
+class BuiltinError(Exception):
+    """Lists problems as (the option's path, or "" for the tool as a whole; the message)."""
+
+    def __init__(self, problems: list[tuple[str, str]]) -> None:
+        super().__init__("; ".join(f"{path}: {message}".removeprefix(": ") for path, message in problems))
+        self.problems = problems
+
+
+def require(module: str, package: str) -> None:
+    if find_spec(module) is None:
+        raise BuiltinError([("", f'needs a package that is not installed. Run: pip install "{package}"')])
+
+
+def given(value: T | None, name: str, action: str) -> T:
+    """An argument that only some actions need."""
+    if value is None:
+        raise ToolError(f"The action '{action}' needs `{name}`.")
+    return value

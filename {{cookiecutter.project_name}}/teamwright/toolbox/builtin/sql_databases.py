@@ -1,0 +1,172 @@
+"""How each kind of database is held to reading, within the caps."""
+
+import json
+import math
+import re
+import sqlite3
+import subprocess
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from teamwright.errors import ToolError
+from teamwright.text import shorten
+from teamwright.toolbox.builtin import sql_rows
+from teamwright.toolbox.builtin.sql_rows import READ_ONLY, Caps, collect
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection, Engine
+
+QUERIES_AT_ONCE = 8
+MAX_ROW_BYTES = 5_000_000
+TOO_LARGE = "A row is too large. Select fewer columns, or part of a value"
+
+# Comments and brackets may come first. Possessive, so that a long run of them is read once.
+_SELECT = re.compile(r"(?:[\s(]|--[^\r\n]*+|/\*.*?\*/)*+(?:select|with|values|table)\b", re.IGNORECASE | re.DOTALL)
+
+
+class Database(ABC):
+    dialect: str
+
+    def __init__(self, url: str, caps: Caps) -> None:
+        self._url = url
+        self._caps = caps
+        self._slots = threading.BoundedSemaphore(QUERIES_AT_ONCE)
+
+    def schema(self, table: str | None) -> str:
+        from teamwright.toolbox.builtin.sql_schema import describe
+
+        with self._slots, self._connect() as connection:
+            return describe(connection, table, self._caps.chars)
+
+    def query(self, query: str) -> dict[str, Any]:
+        with self._slots:
+            return self._query(query)
+
+    @abstractmethod
+    def _query(self, query: str) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _engine_options(self) -> dict[str, Any]: ...
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from sqlalchemy import NullPool, create_engine
+
+        # No pool: whatever a query does to its session ends with it.
+        return create_engine(self._url, poolclass=NullPool, **self._engine_options())
+
+    @contextmanager
+    def _connect(self) -> Iterator["Connection"]:
+        from sqlalchemy.exc import SQLAlchemyError
+
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+            raise ToolError(shorten(str(getattr(error, "orig", error)), 1000)) from None
+
+
+class SQLite(Database):
+    dialect = "SQLite"
+
+    def __init__(self, path: Path, caps: Caps) -> None:
+        super().__init__("sqlite://", caps)
+        self._path = path
+
+    def _uri(self) -> str:
+        if not self._path.is_file():
+            raise ToolError(f"The database file '{self._path.name}' does not exist.")
+        return f"{self._path.resolve().as_uri()}?mode=ro"
+
+    def _engine_options(self) -> dict[str, Any]:
+        return {"creator": lambda: sqlite3.connect(self._uri(), uri=True)}
+
+    def _query(self, query: str) -> dict[str, Any]:
+        request = json.dumps([self._uri(), query, self._caps]).encode()
+        done = subprocess.run([sys.executable, "-I", "-S", sql_rows.__file__], input=request, capture_output=True)
+        if done.returncode == sql_rows.TIMED_OUT:
+            raise ToolError(f"The query was stopped after {self._caps.seconds:g} seconds. Make it cheaper.")
+        if done.returncode:
+            raise ToolError(f"The query's process failed: {done.stderr.decode(errors='replace')[-300:]}")
+        result: dict[str, Any] = json.loads(done.stdout)
+        if "error" in result:
+            raise ToolError(shorten(result["error"], 1000))
+        return result
+
+
+class PostgreSQL(Database):
+    dialect = "PostgreSQL"
+
+    # A read-only transaction still lets compiled functions write files, end sessions or open a second connection.
+    # The catalog marks all such functions volatile.
+    _ACTING_FUNCTIONS = """
+        SELECT proname FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = prolang
+        WHERE proname = ANY(%s) AND provolatile = 'v'
+          AND (lanname IN ('c', 'internal') OR pronamespace = 'pg_catalog'::regnamespace)
+          AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
+          AND proname !~ '^(random.*|clock_timestamp|timeofday|gen_random_uuid|pg_sleep|pg_.*_size)$'
+    """
+
+    def _engine_options(self) -> dict[str, Any]:
+        return {"connect_args": {"connect_timeout": 10, "client_encoding": "utf8"}}
+
+    def _query(self, query: str) -> dict[str, Any]:
+        if not _SELECT.match(query):
+            raise ToolError(READ_ONLY)
+        with self._connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            driver.read_only = True
+            driver.execute(f"SET LOCAL statement_timeout = {math.ceil(self._caps.seconds * 1000)}")
+            self._refuse_acting_functions(driver, query)
+            # Declaring a cursor runs nothing, and the server accepts only a single SELECT for it.
+            with driver.cursor("probe") as probe:
+                columns = [column.name for column in probe.execute(query).description or ()]
+            with closing(driver.cursor().stream(self._capped(query))) as rows:
+                return collect(columns, (row[:-1] for row in rows), self._caps)
+
+    def _refuse_acting_functions(self, driver: Any, query: str) -> None:
+        if 'u&"' in query.lower():
+            raise ToolError('Write names without U&"…" escapes.')
+        words = list(set(re.findall(r"[a-z_]\w*", query.lower())))
+        if found := driver.execute(self._ACTING_FUNCTIONS, [words]).fetchone():
+            raise ToolError(f"{READ_ONLY} The function {found[0]} can have side effects.")
+
+    def _capped(self, query: str) -> str:
+        """Adds a last column that fails on the server, before an oversized row is sent."""
+        body = re.sub(r";(?:[\s;]|--[^\n'\"]*+|/\*[^*'\"]*+\*/)*+\Z", "", query)
+        guard = f"CASE WHEN octet_length(ROW(q.*)::text) > {MAX_ROW_BYTES} THEN '{TOO_LARGE}' ELSE '0' END::int"
+        return f"SELECT q.*, {guard} FROM (\n{body}\n) AS q LIMIT {self._caps.rows + 1}"
+
+
+class MySQL(Database):
+    dialect = "MySQL"
+
+    # What a SELECT can still do in a read-only session: touch files, or lift the caps through a special comment.
+    _ACTING = re.compile(r"/\*(?:m?!|\+)|(?:outfile|dumpfile|load_file)\b", re.IGNORECASE)
+
+    def _engine_options(self) -> dict[str, Any]:
+        # With no client flags, the server refuses a second statement.
+        return {"connect_args": {"client_flag": 0, "local_infile": False, "read_timeout": self._caps.seconds + 5}}
+
+    def _query(self, query: str) -> dict[str, Any]:
+        from pymysql.cursors import SSCursor
+
+        if not _SELECT.match(query) or self._ACTING.search(query) or re.search(r"\r(?!\n)", query):
+            raise ToolError(READ_ONLY)
+        with self._connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            time_cap = f"max_execution_time = {math.ceil(self._caps.seconds * 1000)}"
+            if "mariadb" in driver.get_server_info().lower():
+                time_cap = f"max_statement_time = {self._caps.seconds:f}"
+            with driver.cursor(SSCursor) as cursor:
+                cursor.execute(f"SET SESSION {time_cap}, sql_select_limit = {self._caps.rows + 1}")
+                cursor.execute("SET SESSION TRANSACTION READ ONLY")
+                cursor.execute("START TRANSACTION READ ONLY")
+                cursor.execute(query)
+                return collect([column[0] for column in cursor.description or ()], cursor, self._caps)

@@ -1,0 +1,116 @@
+"""One HTTP exchange with capped size and time, for the tools that use the network."""
+
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from teamwright import __version__
+from teamwright.errors import ToolError
+
+if TYPE_CHECKING:
+    from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
+    from aiohttp.abc import AbstractResolver
+
+
+def _web_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("should be an http:// or https:// URL, with no placeholder in its host or port")
+    return url.strip()
+
+
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+
+
+class NoReply(ToolError):
+    """The request may have arrived, but no whole reply came back."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    url: str
+    media_type: str
+    charset: str | None
+    body: bytes
+    cut: bool
+    """The body goes on past the cap."""
+
+    def text(self) -> str:
+        from teamwright.toolbox.builtin.readable import decode
+
+        return decode(self.body, self.charset)
+
+    def value(self) -> Any:
+        """The body as JSON if it is that, else as text."""
+        try:
+            return json.loads(self.body, parse_constant=str)
+        except (ValueError, RecursionError):
+            return self.text()
+
+
+async def exchange(
+    method: str,
+    url: Any,
+    *,
+    seconds: float,
+    max_bytes: int,
+    check: "ClientMiddlewareType | None" = None,
+    resolver: "AbstractResolver | None" = None,
+    **request: Any,
+) -> Reply:
+    """Follows redirects only if there is a `check`, which sees each hop. Errors never quote the URL."""
+    import aiohttp
+
+    try:
+        async with (
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(resolver=resolver),
+                timeout=aiohttp.ClientTimeout(total=seconds, connect=seconds / 2),
+                headers={"User-Agent": f"Teamwright/{__version__}"},
+                middlewares=(check, _send_once) if check else (_send_once,),
+            ) as session,
+            session.request(method, url, allow_redirects=check is not None, **request) as response,
+        ):
+            body = await _read(response, max_bytes)
+            cut = len(body) > max_bytes
+            return Reply(response.status, str(response.url), response.content_type, response.charset, body, cut)
+    except aiohttp.ClientConnectorError as error:
+        raise ToolError(f"Could not connect to {error.host}: {error.os_error.strerror or 'no reason given'}.") from None
+    except aiohttp.ConnectionTimeoutError:
+        raise ToolError("Could not connect in time.") from None
+    except aiohttp.TooManyRedirects:
+        raise ToolError("There were too many redirects.") from None
+    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, UnicodeError):
+        raise ToolError("The address, or one that it redirects to, is not a valid http or https URL.") from None
+    except TimeoutError:
+        raise NoReply(f"No whole reply came within {seconds:g} seconds.") from None
+    except aiohttp.ClientError as error:
+        raise NoReply(f"The reply was broken off or malformed ({type(error).__name__}).") from None
+
+
+async def _send_once(request: "ClientRequest", send: "ClientHandlerType") -> "ClientResponse":
+    """If it saw these errors, aiohttp would send a PUT or DELETE a second time."""
+    import aiohttp
+
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        raise NoReply("The connection was lost before a reply came.") from None
+
+
+async def _read(response: "ClientResponse", max_bytes: int) -> bytes:
+    """Counts bytes after decompression, which aiohttp does piece by piece."""
+    body = bytearray()
+    while len(body) <= max_bytes and (chunk := await response.content.read(65_536)):
+        body += chunk
+    return bytes(body)
