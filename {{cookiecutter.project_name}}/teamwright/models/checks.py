@@ -64,4 +64,4 @@ def _provider_problems(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]
     if spec.provider == "azure_openai" and not azure_endpoint(spec, env):
         yield 'Azure needs an endpoint. Set "base_url", or AZURE_OPENAI_ENDPOINT in .env.'
     if spec.tools:
-        yield f"hosted tools need the provider 'openai', not '{spec.provider}'. Remove \"tools\" or change the provider."
+        yield f"hosted tools need the provider 'openai', not '{spec.provider}'. Remove them or change the provider."

@@ -63,10 +63,8 @@ def refused(status: int, body: Any, headers: Mapping[str, str] | None = None) ->
 def reported(error: Any) -> CallFailed:
     """The failure that an error object inside a 200 reply or a stream stands for."""
     message, code = _describe(error)
-    if found := re.search(r"\b[45]\d\d\b", code):
-        status = int(found[0])
-    else:
-        status = 400 if PERMANENT.search(code) else 500
+    found = re.search(r"\b[45]\d\d\b", code)
+    status = int(found[0]) if found else 400 if PERMANENT.search(code) else 500
     failure = _classify("reported an error", status, message, code)
     failure.in_doubt = True
     return failure
