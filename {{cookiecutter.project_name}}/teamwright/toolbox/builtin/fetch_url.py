@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from teamwright.spec.base import Count, Positive, Spec
 from teamwright.toolbox.builtin.base import Builtin
@@ -23,8 +23,8 @@ Host = Annotated[str, AfterValidator(_host)]
 
 
 class Options(Spec):
-    allowed_domains: list[Host] = []
-    allow_private_hosts: list[Host] = []
+    allowed_domains: list[Host] = Field(default=[])
+    allow_private_hosts: list[Host] = Field(default=[])
     max_chars: Count = 20_000
     max_bytes: Count = 5_000_000
     timeout_seconds: Positive = 20

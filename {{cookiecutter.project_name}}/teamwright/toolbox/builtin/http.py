@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from teamwright.errors import OutcomeUnknown, ToolError
 from teamwright.spec.base import Count, Positive, Spec
@@ -28,17 +28,18 @@ def _one_line(value: str) -> str:
     return value.strip()
 
 
+Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda text: str(text).upper())]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")]
+HeaderValue = Annotated[str, AfterValidator(_one_line)]
+
+
 class Options(Spec):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     url: WebUrl
-    method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda v: str(v).upper())] = (
-        "GET"
-    )
-    headers: dict[
-        Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")], Annotated[str, AfterValidator(_one_line)]
-    ] = {}
-    query: dict[str, str] = {}
+    method: Method = "GET"
+    headers: dict[HeaderName, HeaderValue] = Field(default={})
+    query: dict[str, str] = Field(default={})
     body: Literal["json", "form"] = "json"
     timeout_seconds: Positive = 30
     max_bytes: Count = 2_000_000

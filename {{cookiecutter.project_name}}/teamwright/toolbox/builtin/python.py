@@ -1,6 +1,8 @@
 """`python`: model-written code, run by Monty in a process that has no files, network or environment."""
 
+import ast
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from teamwright.text import clean, shorten
 from teamwright.toolbox.builtin.base import Builtin, require
 
 RUNS_AT_ONCE = 4
+MAX_CODE_CHARS = 100_000
 
 
 class Options(Spec):
@@ -23,6 +26,8 @@ def build(options: Options, root: Path) -> Builtin:
     slots = asyncio.Semaphore(RUNS_AT_ONCE)
 
     async def python(code: str) -> dict[str, Any]:
+        if len(code) > MAX_CODE_CHARS:
+            raise ToolError(f"The code may have at most {MAX_CODE_CHARS:,} characters.")
         async with slots:
             return await _run(clean(code), options)
 
@@ -43,19 +48,29 @@ async def _run(code: str, options: Options) -> dict[str, Any]:
     printed = monty.CollectString()
     try:
         async with monty.AsyncMonty(request_timeout=seconds + 5) as pool, pool.checkout(limits=limits) as session:
-            value = await session.feed_run(code, print_callback=printed)
-            # Written out inside the sandbox, where the limits hold: a small value can have a huge repr.
-            shown = None
-            if value is not None:
-                shown = await session.feed_run(f"str(value)[:{options.max_chars + 1}]", inputs={"value": value})
+            await session.feed_run(_keeping_value(code), inputs={"_last_value": None}, print_callback=printed)
+            shown = await session.feed_run(
+                f"None if _last_value is None else f'{{_last_value}}'[:{options.max_chars + 1}]"
+            )
     except monty.MontyError as error:
-        traced = isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError)
-        reason = error.display() if traced else str(error)  # type: ignore[attr-defined]
+        reason = error.display() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else str(error)
+        reason = reason.replace("_last_value = ", "")
         before = f"\nPrinted before that:\n{shorten(printed.output, 2000)}" if printed.output else ""
         raise ToolError((reason if len(reason) <= 3000 else f"{reason[:1500]}\n…\n{reason[-1500:]}") + before) from None
     parts = {"printed": printed.output or None, "value": shown}
     result = {name: _cut(text, options.max_chars) for name, text in parts.items() if text is not None}
     return result or {"note": "The code ran, but printed nothing and ended with no value."}
+
+
+def _keeping_value(code: str) -> str:
+    """Stores the last expression in the sandbox. Handed over as it is, a small value could unfold into gigabytes."""
+    lines = code.encode().splitlines()
+    # Monty reports what does not parse.
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        match ast.parse(code).body:
+            case [*_, ast.Expr(lineno=line, col_offset=column)]:
+                lines[line - 1] = lines[line - 1][:column] + b"_last_value = " + lines[line - 1][column:]
+    return b"\n".join([*lines, b"None"]).decode()
 
 
 def _cut(text: str, limit: int) -> str:

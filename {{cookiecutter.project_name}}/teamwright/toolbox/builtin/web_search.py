@@ -18,8 +18,8 @@ class Options(Spec):
     base_url: WebUrl = "https://api.tavily.com"
     max_results: Count = Field(default=5, le=20)
     search_depth: Literal["basic", "advanced"] = "basic"
-    include_domains: list[str] = []
-    exclude_domains: list[str] = []
+    include_domains: list[str] = Field(default=[])
+    exclude_domains: list[str] = Field(default=[])
     timeout_seconds: Positive = 30
 
 
