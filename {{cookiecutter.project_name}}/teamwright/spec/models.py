@@ -75,7 +75,7 @@ class ModelSpec(ModelOptions):
     """An entry merged with `defaults` and the environment."""
 
     api: Literal["chat", "responses"] = "responses"
-    fallbacks: list["ModelSpec"] = []
+    fallbacks: list["ModelSpec"] = Field(default=[])
     prompt: str | None = None
     """The template's source. `Blueprint.prompts` has it ready to render."""
 

@@ -1,0 +1,174 @@
+"""Makes a `Tool` of each entry in tools.json, and reports what stands in the way."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from teamwright.context import ToolContext
+from teamwright.errors import ToolError, nearest
+from teamwright.spec import declared
+from teamwright.spec.draft import MODELS, NODES, Draft
+from teamwright.spec.entries import Entry, closest
+from teamwright.spec.model_entries import ModelEntries
+from teamwright.spec.prompts import VARIABLES
+from teamwright.spec.schema import Schema, from_shorthand
+from teamwright.spec.tools import ToolSpec, When
+from teamwright.toolbox.agreement import reconcile
+from teamwright.toolbox.base import Tool
+from teamwright.toolbox.function import Function, as_function
+from teamwright.toolbox.imports import Importer
+from teamwright.toolbox.results import storable
+from teamwright.toolbox.signature import SignatureError
+
+
+@dataclass(frozen=True)
+class Source:
+    """What one kind of tool brings, before the entry's own settings."""
+
+    function: Function
+    approval: bool = False
+    idempotent: bool = False
+
+
+@dataclass(frozen=True)
+class Assembler:
+    draft: Draft
+    models: ModelEntries
+    importer: Importer
+    root: Path
+
+    def tools(self) -> dict[str, Tool]:
+        return {name: tool for name, entry in self.draft.tools.items() if (tool := self._tool(entry))}
+
+    def _tool(self, entry: Entry[ToolSpec]) -> Tool | None:
+        spec, place = entry.spec, entry.place
+        written = output = None
+        if spec.input_schema is not None:
+            written = declared.input_schema(spec.input_schema, place / "input_schema")
+        if spec.output_schema is not None:
+            output = declared.output_schema(spec.output_schema, place / "output_schema", closed=False)
+        condition = spec.approval.when if isinstance(spec.approval, When) else None
+        if condition is not None and not declared.check_schema(condition, place / "approval" / "when"):
+            condition = None
+
+        source = self._source(entry, written)
+        if source is None or (written is None and _has_schema(entry)):
+            return None
+        parameters = source.function.parameters
+        if written is not None and not spec.is_prompt:
+            shorthand = declared.is_shorthand(spec.input_schema or {})
+            parameters = reconcile(written, parameters, place / "input_schema", shorthand=shorthand)
+        if condition is not None:
+            _check_condition(entry, condition, parameters)
+        approval = source.approval if spec.approval is None else spec.approval
+        return Tool(
+            name=spec.name,
+            description=spec.description or source.function.description,
+            parameters=Schema(parameters),
+            run=source.function.run,
+            approval=Schema(approval.when) if isinstance(approval, When) else approval,
+            idempotent=source.idempotent if spec.idempotent is None else spec.idempotent,
+            timeout_seconds=spec.timeout_seconds,
+            cache_seconds=spec.cache_seconds or None,
+            max_result_chars=spec.max_result_chars,
+            output=None if output is None else Schema(output),
+        )
+
+    def _source(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
+        spec = entry.spec
+        if spec.function_path and spec.builtin:
+            entry.place.problem("has both 'function_path' and 'builtin'. Keep one.")
+            return None
+        if spec.builtin:
+            return self._builtin(entry, spec.builtin)
+        if spec.options and "builtin" not in entry.lost:
+            (entry.place / "options").problem("applies only to a 'builtin' tool.")
+        if spec.function_path:
+            return self._function(entry, spec.function_path)
+        return self._prompt(entry, written) if entry.lost.isdisjoint(("function_path", "builtin")) else None
+
+    def _function(self, entry: Entry[ToolSpec], path: str) -> Source | None:
+        place = entry.place / "function_path"
+        # While some agent's id is unknown, this may be that agent's entry, whose function is never imported.
+        may_be_answer = NODES in self.draft.incomplete and entry.spec.output_schema is not None
+        if may_be_answer or (target := self.importer.load(path, place)) is None:
+            return None
+        try:
+            return Source(as_function(target, has_schema=_has_schema(entry)))
+        except SignatureError as error:
+            place.problem(f"'{path}' cannot be a tool: {error}.")
+            return None
+
+    def _builtin(self, entry: Entry[ToolSpec], name: str) -> Source | None:
+        from teamwright.toolbox.builtin import BUILTIN_NAMES, BuiltinError, make_builtin
+
+        place = entry.place
+        if name not in BUILTIN_NAMES:
+            self.draft.unknown(place / "builtin", "built-in tool", name, BUILTIN_NAMES)
+            return None
+        if "options" in entry.lost:
+            return None
+        try:
+            builtin = make_builtin(name, entry.spec.options, self.root)
+        except BuiltinError as error:
+            for path, message in error.problems:
+                steps = tuple(int(step) if step.isdecimal() else step for step in path.split(".") if step)
+                (place / "options" / steps).problem(message)
+            return None
+        place.report.secrets |= builtin.secrets
+        function = as_function(builtin.function)
+        parameters = builtin.input_schema or function.parameters
+        return Source(Function(builtin.description, parameters, function.run), builtin.writes, builtin.idempotent)
+
+    def _prompt(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
+        name = entry.spec.name
+        if (model := self.models.specs.get(name)) is None:
+            self._report_bare(entry)
+            return None
+        prompt = self.models.prompts.get(name)
+        if written is None:
+            arguments = sorted(prompt.variables - VARIABLES) if prompt else []
+            written = from_shorthand(dict.fromkeys(arguments or ["request"], "string"))
+        elif prompt:
+            self.models.check_variables(name, prompt, VARIABLES.union(declared.field_names(written)))
+        properties = written["properties"].items()
+        defaults = {
+            key: field["default"] for key, field in properties if isinstance(field, dict) and "default" in field
+        }
+        unset = any(t.get("type") == "mcp" and not (t.get("server_url") or t.get("connector_id")) for t in model.tools)
+
+        async def run(arguments: dict[str, Any], context: ToolContext) -> Any:
+            if unset:
+                raise ToolError(f"'{name}' is not set up: its MCP server_url in {MODELS} is empty. Nothing was done.")
+            return storable(await context.runtime.prompt(defaults | arguments))
+
+        return Source(Function("", written, run), approval=model.acts, idempotent=not model.acts)
+
+    def _report_bare(self, entry: Entry[ToolSpec]) -> None:
+        draft, name = self.draft, entry.spec.name
+        strays = draft.models.keys() - draft.nodes.keys() - draft.tools.keys() - {"defaults"}
+        if draft.incomplete & {NODES, MODELS} or closest(name, strays):
+            return
+        agent = closest(name, draft.nodes) if entry.spec.output_schema else None
+        entry.place.problem(
+            f"'{name}' needs a 'function_path', a 'builtin', or an entry in {MODELS} that makes it a prompt tool."
+            + (f" Did you mean the agent '{agent}'?" if agent else "")
+        )
+
+
+def _has_schema(entry: Entry[ToolSpec]) -> bool:
+    return entry.spec.input_schema is not None or "input_schema" in entry.lost
+
+
+def _check_condition(entry: Entry[ToolSpec], condition: dict[str, Any], parameters: dict[str, Any]) -> None:
+    """A condition that no call can meet would silently never ask."""
+    place = entry.place / "approval" / "when"
+    known = declared.field_names(parameters)
+    if "object" not in declared.json_types(condition):
+        (place / "type").problem("should be 'object': the condition is on all the arguments together.")
+    for name, trail in declared.field_names(condition).items():
+        if name not in known and parameters.get("additionalProperties") is False:
+            (place / trail).problem(f"the tool has no argument '{name}'. {nearest(name, known)}")
+    for name, field in condition.get("properties", {}).items():
+        if declared.json_types(field).isdisjoint(declared.json_types(parameters["properties"].get(name))):
+            (place / "properties" / name).problem(f"the argument '{name}' never has this type, so no call would match.")

@@ -1,0 +1,76 @@
+"""A sync or async function, or a LangChain tool, as something that the graph can call."""
+
+import inspect
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from teamwright.context import ToolContext
+from teamwright.toolbox.calling import call, is_async
+from teamwright.toolbox.results import MAX_YIELDS, storable
+from teamwright.toolbox.signature import Signature, SignatureError, parameters_of
+
+Run = Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Function:
+    description: str
+    parameters: dict[str, Any]
+    """The JSON Schema that its signature gives."""
+    run: Run
+
+
+def as_function(target: Any, *, has_schema: bool = False) -> Function:
+    """Raises `SignatureError` if it cannot be a tool. With a schema in config, type hints may be unreadable."""
+    # Whoever made a LangChain tool has imported LangChain.
+    if "langchain_core.tools" in sys.modules and isinstance(target, sys.modules["langchain_core.tools"].BaseTool):
+        from teamwright.toolbox.langchain_tool import describe
+
+        description, parameters, invoke, on_loop = describe(target)
+        return Function(
+            description, parameters, lambda arguments, context: _result(invoke, arguments, context, on_loop)
+        )
+    if inspect.isclass(target):
+        raise SignatureError("it is a class. Give the path of a function or of a tool's instance")
+    if not callable(target):
+        raise SignatureError(f"it is a {type(target).__name__}, not a function")
+
+    signature = Signature(parameters_of(target, lenient=has_schema))
+
+    def invoke_function(arguments: dict[str, Any], context: ToolContext) -> Any:
+        keywords = signature.convert(arguments) | dict.fromkeys(signature.contexts, context)
+        positional = [keywords.pop(name) for name in signature.positional]
+        return target(*positional, **keywords)
+
+    documented = target.func if isinstance(target, partial) else target
+    run = partial(_result, invoke_function, on_loop=is_async(target))
+    return Function(inspect.getdoc(documented) or "", signature.schema, run)
+
+
+async def _result(
+    invoke: Callable[[dict[str, Any], ToolContext], Any], arguments: dict[str, Any], context: ToolContext, on_loop: bool
+) -> Any:
+    def work() -> Any:
+        # The copy keeps a tool that changes its arguments from changing the record of the call.
+        value = invoke(deepcopy(arguments), context)
+        # Converting runs a generator's body, which belongs in the same thread.
+        return _awaited(value) if inspect.isawaitable(value) or isinstance(value, AsyncIterator) else storable(value)
+
+    return await call(work, on_loop=on_loop)
+
+
+async def _awaited(value: Any) -> Any:
+    if inspect.isawaitable(value):
+        value = await value
+    if not isinstance(value, AsyncIterator):
+        return storable(value)
+    items = []
+    async for item in value:
+        items.append(item)
+        if len(items) > MAX_YIELDS:
+            break
+    return storable(iter(items))

@@ -1,0 +1,84 @@
+"""Gives each agent its tools."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from teamwright.errors import nearest
+from teamwright.spec.config import Config
+from teamwright.toolbox.base import Tool
+
+if TYPE_CHECKING:
+    from teamwright.toolbox.mcp_client import McpConnection
+
+Listings = Sequence[tuple[Tool, ...]]
+
+
+class Toolbox:
+    def __init__(self, config: Config, tools: dict[str, Tool], root: Path) -> None:
+        self.tools = tools
+        """All but the MCP servers' tools."""
+        self._config, self._root = config, root
+        self._connections: dict[str, McpConnection] = {}
+        self._wanted = {agent: self._mcp_names(node.tools) for agent, node in config.nodes.items()}
+        self._lists: dict[str, tuple[Listings, tuple[Tool, ...]]] = {}
+
+    async def tools_for(self, agent_id: str) -> tuple[Tool, ...]:
+        """The same tuple for as long as the list is unchanged, so that what is built from it can be kept."""
+        servers = self._wanted[agent_id]
+        listings = await asyncio.gather(*(self._connection(name).tools() for name in servers)) if servers else []
+        known = self._lists.get(agent_id)
+        if known and all(old is new for old, new in zip(known[0], listings, strict=True)):
+            return known[1]
+        tools = self._gather(agent_id, listings)
+        self._lists[agent_id] = (listings, known[1] if known and known[1] == tools else tools)
+        return self._lists[agent_id][1]
+
+    async def health(self) -> dict[str, str | None]:
+        """What is wrong with each MCP server, or None."""
+        servers = self._config.mcp_servers
+        return dict(zip(servers, await asyncio.gather(*map(self._health, servers)), strict=True))
+
+    async def aclose(self) -> None:
+        connections, self._connections = self._connections, {}
+        self._lists.clear()
+        await asyncio.gather(*(connection.aclose() for connection in connections.values()))
+
+    def _mcp_names(self, listed: list[str]) -> dict[str, set[str]]:
+        names: dict[str, set[str]] = {}
+        for server, _, tool in (name.partition(".") for name in listed if name not in self.tools):
+            names.setdefault(server, set()).add(tool)
+        return names
+
+    def _connection(self, server: str) -> "McpConnection":
+        if server not in self._connections:
+            from teamwright.toolbox.mcp_client import McpConnection
+
+            self._connections[server] = McpConnection(server, self._config.mcp_servers[server], self._root)
+        return self._connections[server]
+
+    def _gather(self, agent_id: str, listings: Listings) -> tuple[Tool, ...]:
+        node = self._config.nodes[agent_id]
+        tools = {name: self.tools[name] for name in node.tools if name in self.tools}
+        for (server, wanted), listing in zip(self._wanted[agent_id].items(), listings, strict=True):
+            for tool in listing:
+                if "*" in wanted or self._connection(server).named(tool) in wanted:
+                    # A server chooses its own names, and must not take the place of another tool or an agent.
+                    names = (f"{tool.name[:58]}_{number}" if number > 1 else tool.name for number in count(1))
+                    name = next(name for name in names if name not in tools and name not in node.agents)
+                    tools[name] = tool if name == tool.name else replace(tool, name=name)
+        return tuple(tools.values())
+
+    async def _health(self, server: str) -> str | None:
+        connection = self._connection(server)
+        if reason := await connection.health():
+            return reason
+        offered = {connection.named(tool) for tool in await connection.tools()}
+        named = set(self._config.mcp_servers[server].tools).union(*(w.get(server, ()) for w in self._wanted.values()))
+        missing = sorted(named - offered - {"*"})
+        return (
+            f"The config names a tool '{missing[0]}' that it lacks. {nearest(missing[0], offered)}" if missing else None
+        )
