@@ -1,16 +1,15 @@
 """Calls built-in tools as the toolbox does, and serves HTTP for them on loopback."""
 
 import asyncio
-import inspect
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from pydantic import TypeAdapter
-
 from teamwright import ToolContext
+from teamwright.spec.schema import Schema
 from teamwright.toolbox.builtin import make_builtin
+from teamwright.toolbox.function import as_function
 
 
 class Services:
@@ -36,13 +35,9 @@ class Caller:
         self.context = ToolContext("caller", None, "thread", "run", "call", services=Services())
 
     def __call__(self, **arguments):
-        function = self.builtin.function
-        hints = {k: v for k, v in function.__annotations__.items() if k not in ("context", "return", "arguments")}
-        arguments |= {k: TypeAdapter(hints[k]).validate_python(v) for k, v in arguments.items() if k in hints}
-        if "context" in function.__annotations__:
-            arguments["context"] = self.context
-        result = function(**arguments)
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        function = as_function(self.builtin.function)
+        assert Schema(function.parameters).problem(arguments) is None
+        return asyncio.run(function.run(arguments, self.context))
 
 
 @contextmanager

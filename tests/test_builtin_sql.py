@@ -140,6 +140,9 @@ def test_sqlite_reads_what_real_files_hold(tmp_path):
         assert '"Order Lines"(Untyped, "from" TEXT)' in sql()
         assert "broken(cannot be read)" in sql()
         assert sql(query='SELECT * FROM "Order Lines"')["rows"] == [["<2 bytes>", "a"]]
+    with pytest.raises(ToolError, match="no such column: Untpyed"):
+        sql(query='SELECT sum("Untpyed") FROM "Order Lines"')
+    assert sql(query="""SELECT '"a"' AS "b""`c" -- it's""") == {"columns": ['b"`c'], "rows": [['"a"']]}
     assert sql(query="SELECT body FROM notes WHERE notes MATCH 'whale'")["rows"] == [["blue whale"]]
     assert sql(query="SELECT sum(value), 9e999 FROM json_each('[1, 2]')")["rows"] == [[3, "inf"]]
     assert len(sql(query='PRAGMA table_info("Order Lines")')["rows"]) == 2

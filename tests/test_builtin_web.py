@@ -60,7 +60,9 @@ def test_http_arguments_stay_values(site, tmp_path):
 @pytest.mark.parametrize("status", [200, 401])
 def test_http_hides_echoed_secrets(site, tmp_path, status):
     headers = {"Authorization": f"Bearer {KEY}\n", "Accept": "application/json"}
-    http = Caller("http", tmp_path, url=site.url + "/?inc=name,gender", headers=headers, query={"api_key": KEY + "b"})
+    http = Caller(
+        "http", tmp_path, url=site.url + "/?keywords=name,gender", headers=headers, query={"api_key": KEY + "b"}
+    )
     site.reply = lambda r: (status, {}, json.dumps([r.path, dict(r.headers), KEY]).replace("/", "\\/"))
     try:
         seen = json.dumps(http())
@@ -123,7 +125,7 @@ def test_fetch_url_gives_readable_pages(site, internet, tmp_path):
     html = """<meta charset="windows-1251"><title>Цены</title><style>p {}</style><nav><a href="/">Home</a></nav>
         <h2>Plans</h2><p>Read  the <a href="terms">terms</a> &amp; <b>pay</b>.<script>hide()</script>
         <table><tr><td>A</td><td>1</td></tr><tr><td>B</td><td>2</td></tr></table><ul><li>one<li>two</ul>"""
-    site.reply = lambda request: (200, HTML, (html + "<div>" * 5000).encode("cp1251"))
+    site.reply = lambda request: (200, HTML, ("<div>" * 1500 + html + "<a " * 200_000).encode("cp1251"))
     text = "Цены\n\n## Plans\n\nRead the terms (http://shop.test/a/terms) & pay.\n\n | A | 1\n | B | 2\n\n- one\n- two"
     assert Caller("fetch_url", tmp_path)(url="http://shop.test/a/b") == {"url": "http://shop.test/a/b", "text": text}
     paged = Caller("fetch_url", tmp_path, max_chars=8)(url="http://shop.test/", offset=6)
@@ -171,12 +173,13 @@ def test_fetch_url_lists_of_hosts(site, internet, tmp_path):
         ("http://a.test", (200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(6_000_000))), "over 5,000,000"),
         ("http://a.test", (200, {}, b"\x89PNG\0\0"), "not text"),
         ("http://a.test", (404, HTML, "gone"), "404"),
+        ("http://a.test", (200, HTML, "<div>" * 100_000), "nested too deeply"),
         ("http://a.test", (302, {"Location": "/"}, ""), "too many redirects"),
         ("http://a.test", (302, {"Location": "ftp://a.test/"}, ""), "not a valid"),
         ("file:///notes.txt", None, "not a valid"),
         ("http://", None, "not a valid"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_fetch_url_failures_name_their_cause(site, internet, tmp_path, url, reply, message):
     site.reply = lambda request: reply

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 _PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|cache-control|origin|referer|prefer|.*version", re.I)
-_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|sig|code|app_?id|credential", re.I)
+_SECRET_NAME = re.compile(r"(key|token|secret|pass|password|pwd|auth|sig|signature|app_?id|credentials?|^code)$", re.I)
 _USER_INFO = re.compile(r"://([^:/@]*):([^/]*)@")
 # A long segment of digits and both cases, as webhooks carry their key in.
 _KEY_IN_PATH = re.compile(r"(?<=/)(?=[\w:-]*\d)(?=[\w:-]*[a-z])(?=[\w:-]*[A-Z])[\w:-]{20,}")

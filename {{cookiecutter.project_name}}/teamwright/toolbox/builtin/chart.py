@@ -1,6 +1,7 @@
 """`chart`: numbers that the model declares, drawn as a PNG artifact."""
 
 import math
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -52,9 +53,8 @@ def build(options: Options, root: Path) -> Builtin:
         if problem := _problem(declared):
             raise ToolError(problem)
         png, undrawn = render(declared)
-        url = context.save_artifact(
-            f"{title[:60].lower().strip(' .') if title.isascii() and title else 'chart'}.png", png
-        )
+        name = "-".join(re.findall(r"\w+", title[:60].lower())) or "chart"
+        url = context.save_artifact(f"{name}.png", png)
         note = {"note": f"No installed font has these characters: {undrawn[:20]}"} if undrawn else {}
         return {"artifact": context.artifacts[-1].name, "url": url, **note}
 

@@ -70,7 +70,7 @@ def _keeping_value(code: str) -> str:
         match ast.parse(code).body:
             case [*_, ast.Expr(lineno=line, col_offset=column)]:
                 lines[line - 1] = lines[line - 1][:column] + b"_last_value = " + lines[line - 1][column:]
-    return b"\n".join([*lines, b"None"]).decode()
+    return b"\n".join(lines).decode()
 
 
 def _cut(text: str, limit: int) -> str:

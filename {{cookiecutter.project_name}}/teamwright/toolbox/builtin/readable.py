@@ -2,8 +2,8 @@
 
 import io
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from html.parser import HTMLParser
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urljoin
@@ -12,6 +12,7 @@ from teamwright.errors import ToolError
 from teamwright.text import clean
 
 MAX_PDF_PAGES = 500
+MAX_NESTING_WORK = 200_000
 
 
 def to_text(data: bytes, *, html: bool = False, charset: str | None = None, base_url: str = "") -> str:
@@ -54,27 +55,40 @@ def _pdf_text(data: bytes) -> str:
     return clean(text) + (f"\n\n[Cut after page {MAX_PDF_PAGES}.]" if len(pages) > MAX_PDF_PAGES else "")
 
 
-class _PageText(HTMLParser):
-    """Keeps headings, lists, table rows and links. It builds no tree, so deep nesting costs nothing."""
+class _PageText:
+    """Keeps headings, lists, table rows and links. As a target for lxml it builds no tree."""
 
     _SKIPPED = frozenset({"script", "style", "noscript", "template", "svg", "nav", "iframe"})
     _BLOCKS = re.compile(r"p|div|h\d|title|table|[uod]l|pre|blockquote|section|article|main|header|footer|aside|hr")
 
     def __init__(self, base_url: str) -> None:
-        super().__init__()
         self._base_url = base_url
         self._parts: list[str] = []
         self._skipping: list[str] = []
         self._preformatted = False
         self._link = ""
+        self._depth = 0
 
     def read(self, html: str) -> str:
-        self.feed(html)
-        self.close()
+        from lxml import etree
+
+        # Not html.parser, which takes quadratic time over unclosed tags in older releases of Python.
+        target: Any = self
+        parser = etree.HTMLParser(target=target, encoding="utf-8")
+        data, work = html.encode() or b" ", 0
+        for start in range(0, len(data), 8192):
+            parser.feed(data[start : start + 8192])
+            # The parser looks through every open tag for each stray end tag.
+            if (work := work + self._depth) > MAX_NESTING_WORK:
+                raise ToolError("The page's HTML is nested too deeply to read.")
+        return str(parser.close())
+
+    def close(self) -> str:
         lines = (line.rstrip() for line in "".join(self._parts).split("\n"))
         return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self._depth += 1
         if tag in self._SKIPPED:
             self._skipping.append(tag)
         if self._skipping:
@@ -86,11 +100,12 @@ class _PageText(HTMLParser):
             self._parts.append(mark)
         elif tag in ("br", "tr", "dt", "dd", "option", "figcaption"):
             self._parts.append("\n")
-        elif tag == "a" and (target := dict(attrs).get("href")) and not target.startswith("#"):
+        elif tag == "a" and (target := attributes.get("href")) and not target.startswith("#"):
             with suppress(ValueError):
                 self._link = urljoin(self._base_url, target.strip())
 
-    def handle_endtag(self, tag: str) -> None:
+    def end(self, tag: str) -> None:
+        self._depth -= 1
         if self._skipping:
             if tag == self._skipping[-1]:
                 self._skipping.pop()
@@ -102,7 +117,7 @@ class _PageText(HTMLParser):
                 self._parts.append(f" ({self._link})")
             self._link = ""
 
-    def handle_data(self, data: str) -> None:
+    def data(self, data: str) -> None:
         if not self._preformatted:
             data = re.sub(r"\s+", " ", data)
             if self._parts and self._parts[-1][-1].isspace():

@@ -139,7 +139,7 @@ class PostgreSQL(Database):
 
     def _capped(self, query: str) -> str:
         """Adds a last column that fails on the server, before an oversized row is sent."""
-        body = re.sub(r";(?:[\s;]|--[^\n'\"]*+|/\*[^*'\"]*+\*/)*+\Z", "", query)
+        body = query[:-2000] + re.sub(r";(?:[\s;]|--[^\n'\"]*+|/\*[^*'\"]*+\*/)*+\Z", "", query[-2000:])
         guard = f"CASE WHEN octet_length(ROW(q.*)::text) > {MAX_ROW_BYTES} THEN '{TOO_LARGE}' ELSE '0' END::int"
         return f"SELECT q.*, {guard} FROM (\n{body}\n) AS q LIMIT {self._caps.rows + 1}"
 

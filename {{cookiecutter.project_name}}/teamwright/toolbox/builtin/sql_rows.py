@@ -7,6 +7,7 @@ To start quickly, this file imports a few standard modules and nothing else.
 import json
 import math
 import os
+import re
 import sqlite3
 import sys
 import threading
@@ -25,6 +26,8 @@ READING_PRAGMAS = {
     "data_version",  # Full-text tables ask for it.
 }
 READ_ONLY = "This tool is read-only, and runs one SELECT at a time."
+# Strings, comments and names in other quotes are matched only to be stepped over.
+_QUOTED = re.compile(r"""'[^']*'?|`[^`]*`?|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)|"((?:[^"]|"")*+)\"""", re.DOTALL)
 
 
 class Caps(NamedTuple):
@@ -74,24 +77,25 @@ def _authorize(action: int, first: str | None, second: str | None, *_: str | Non
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
+def _as_name(quoted: re.Match[str]) -> str:
+    """SQLite reads a misspelt "column" as a string, whose sum is 0. In backticks, it is an error."""
+    return quoted[0] if quoted[1] is None else "`" + quoted[1].replace('""', '"').replace("`", "``") + "`"
+
+
 def _query_sqlite(uri: str, query: str, caps: Caps) -> dict[str, Any]:
     try:
         connection = sqlite3.connect(uri, uri=True)
         connection.text_factory = lambda data: data.decode(errors="replace")
         connection.execute(f"PRAGMA hard_heap_limit={SQLITE_HEAP_BYTES}")
-        if sys.version_info >= (3, 12):
-            # Otherwise a misspelt "column" is silently read as a string.
-            connection.setconfig(sqlite3.SQLITE_DBCONFIG_DQS_DML, False)
         connection.set_authorizer(_authorize)
-        cursor = connection.execute(query)
+        cursor = connection.execute(_QUOTED.sub(_as_name, query))
         if cursor.description is None:
             return {"error": READ_ONLY}
         return collect([column[0] for column in cursor.description], cursor, caps)
     except MemoryError:
         return {"error": "The query needs too much memory. Select less."}
     except sqlite3.Error as error:
-        refused = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH
-        return {"error": READ_ONLY if refused else str(error)}
+        return {"error": READ_ONLY if str(error) in ("not authorized", "authorization denied") else str(error)}
 
 
 def main() -> None:
