@@ -29,7 +29,8 @@ class Models:
         self._settings = settings
         self._secrets = settings.secrets
         self._transport = Transport(settings.env)
-        self._made: dict[int, tuple[BaseChatModel, Model]] = {}
+        self._chat_models: list[BaseChatModel] = []
+        self._behind: dict[int, Model] = {}
 
     def model(self, spec: ModelSpec) -> Model:
         """The model with its retries and fallbacks. Make it once and keep it."""
@@ -38,16 +39,14 @@ class Models:
 
     def chat_model(self, spec: ModelSpec) -> "BaseChatModel":
         """The model as LangChain middleware expects to find it."""
-        from teamwright.models.langchain_clients import make_chat_model
-
-        chat_model = make_chat_model(spec, self._settings.env)
-        self._made[id(chat_model)] = chat_model, self.model(spec)
+        chat_model = self._make_chat_model(spec)
+        self._behind[id(chat_model)] = self.model(spec)
         return chat_model
 
     def wrap(self, chat_model: "BaseChatModel") -> Model:
         """Any LangChain model as one of ours. One from `chat_model` gets its retries and fallbacks back."""
-        if made := self._made.get(id(chat_model)):
-            return made[1]
+        if model := self._behind.get(id(chat_model)):
+            return model
         from teamwright.models.langchain_clients import describe
         from teamwright.models.langchain_model import LangChainAdapter
 
@@ -89,16 +88,24 @@ class Models:
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+        for chat_model in self._chat_models:
+            if close := getattr(chat_model, "aclose", None):
+                await close()
 
     def _adapter(self, spec: ModelSpec) -> Adapter:
         if spec.offline:
             return OfflineAdapter(spec)
         if spec.provider == "openai":
             return (ChatAdapter if spec.api == "chat" else ResponsesAdapter)(spec, self._transport)
-        from teamwright.models.langchain_clients import make_chat_model
         from teamwright.models.langchain_model import LangChainAdapter
 
-        return LangChainAdapter(spec, lambda: make_chat_model(spec, self._settings.env))
+        return LangChainAdapter(spec, lambda: self._make_chat_model(spec))
+
+    def _make_chat_model(self, spec: ModelSpec) -> "BaseChatModel":
+        from teamwright.models.langchain_clients import make_chat_model
+
+        self._chat_models.append(chat_model := make_chat_model(spec, self._settings.env))
+        return chat_model
 
     def _redactor(self, specs: Iterable[ModelSpec]) -> Redactor:
         secrets = set(self._secrets)

@@ -54,6 +54,8 @@ class LangChainAdapter:
             else:
                 pieces.append(_heard(await model.ainvoke(messages), transcript))
         except Exception as error:  # Each SDK has errors of its own.
+            if isinstance(error, ValueError) and "content filter" in str(error):  # How Azure's class reports it.
+                return Reply(finish="filtered", model=self._spec.model, usage=metered(self._spec, None, None))
             raise _failure(error) from error
         return self._reply(pieces, prompt, transcript)
 

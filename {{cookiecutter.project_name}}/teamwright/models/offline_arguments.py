@@ -50,9 +50,8 @@ class Field:
             options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
             inner = next((o for o in options if isinstance(o, dict) and o.get("type") != "null"), {})
             if "$ref" in schema:
-                inner = (self.root.get("$defs") or self.root.get("definitions") or {}).get(
-                    schema["$ref"].split("/")[-1]
-                )
+                definitions = self.root.get("$defs") or self.root.get("definitions") or {}
+                inner = definitions.get(schema["$ref"].split("/")[-1], {})
             if not inner:
                 break
             schema = inner | {k: v for k, v in schema.items() if k not in ("anyOf", "oneOf", "allOf", "$ref")}

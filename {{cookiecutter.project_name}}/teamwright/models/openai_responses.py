@@ -53,11 +53,15 @@ class ResponsesAdapter:
             }
             for t in prompt.tools
         ]
+        tools = [*hosted_tools(self._spec), *functions]
+        choice = tool_choice(self._spec, prompt)
+        if choice == {"type": "web_search"}:  # The API has no such choice, but two others mean the same.
+            choice = {"type": "allowed_tools", "mode": "required", "tools": [choice]} if len(tools) > 1 else "required"
         body = {
             **self._fields,
             "instructions": prompt.system or None,
-            "tools": [*hosted_tools(self._spec), *functions] or None,
-            "tool_choice": tool_choice(self._spec, prompt),
+            "tools": tools or None,
+            "tool_choice": choice,
             "input": [item for message in (*prompt.history, *prompt.messages) for item in self._items(message)],
             **self._spec.options,
             "stream": stream or None,

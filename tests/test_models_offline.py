@@ -1,0 +1,212 @@
+"""The keyless stand-in, on teams that it has never seen."""
+
+import json
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from teamwright.models.base import ChatMessage, Prompt, ToolDef
+from teamwright.models.offline import OfflineAdapter, offline_reply
+from teamwright.models.offline_answer import NOTICE, readable
+from teamwright.models.transcript import Transcript
+from teamwright.spec.models import ModelSpec
+from teamwright.spec.schema import Schema
+from wire import server
+
+anyio_backend = server.anyio_backend
+TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+
+
+def tool(name, description="", kind="tool", hints="", optional=None, **required):
+    schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+    return ToolDef(name, description, schema, kind, hints)
+
+
+def agent(name, description, hints=""):
+    return tool(name, description, "agent", hints, task=TEXT, final={"type": "boolean"})
+
+
+def play(message, tools, **results):
+    """Runs a turn to its end. Gives the calls made, and the text or the arguments that closed it."""
+    messages, made = [ChatMessage("user", message)], []
+    while (reply := offline_reply(Prompt("worker", "", messages, tools=tools))).calls:
+        (call,) = reply.calls
+        called, arguments = next(t for t in tools if t.name == call.name), json.loads(call.arguments)
+        assert Schema(called.parameters).problem(arguments) is None and (call.name, arguments) not in made
+        if called.kind in ("answer", "hand_back"):
+            return made, arguments
+        made.append((call.name, arguments))
+        call.id = str(len(made))
+        result = ChatMessage("tool", results.get(call.name, "done"), call_id=call.id)
+        messages += [ChatMessage("assistant", "", calls=[call]), result]
+    assert reply.text.count(NOTICE) == 1
+    return made, reply.text
+
+
+LIBRARY = [
+    agent("loans", "Lends and renews books for members.", "renew_loan overdue fines"),
+    agent("catalogue", "Finds books by title or author."),
+    agent("rooms", "Reserves study rooms for members."),
+]
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [
+        ("I'd like my book renewed", "loans"),
+        ("Any FINES?", "loans"),
+        ("Which books have this author and title?", "catalogue"),
+        ("reserving a room, as a member", "rooms"),
+    ],
+)
+def test_a_supervisor_picks_by_stems_and_rare_words(message, name):
+    assert play(message, LIBRARY)[0] == [(name, {"task": message, "final": True})]
+
+
+@pytest.mark.parametrize("joint", [", then ", " and ", ". After that, "])
+def test_parts_go_to_agents_in_turn(joint):
+    made, text = play(f"Find a title{joint}reserve a room", LIBRARY, catalogue=f"Shelf 4\n\n_{NOTICE}_", rooms="Room 2")
+    assert made == [
+        ("catalogue", {"task": "Find a title", "final": False}),
+        ("rooms", {"task": "reserve a room\n\nShelf 4", "final": False}),
+    ]
+    assert text.startswith("Shelf 4\n\nRoom 2")
+
+
+def test_without_a_match_it_says_what_the_team_can_do():
+    made, text = play("Hello there!", LIBRARY)
+    assert not made and all(member.description in text for member in LIBRARY)
+
+
+def test_names_that_differ_only_in_a_number_word():
+    tools = [tool(f"agent_{a}_tool_{b}", "Runs a query.", query=TEXT) for a in ("one", "two") for b in ("one", "two")]
+    assert [play(f"Run {t.name} on cats", tools)[0][0][0] for t in tools] == [t.name for t in tools]
+
+
+RANKING = tool("top_readers", optional={"count": WHOLE, "months": WHOLE})
+MAIL = tool("send_email", to=TEXT, subject=TEXT, body=TEXT)
+
+
+@pytest.mark.parametrize(
+    ("called", "message", "arguments"),
+    [
+        (RANKING, "Top three readers of the last 6 months", {"count": 3, "months": 6}),
+        (RANKING, "Top readers of the last 30 days", {}),
+        (
+            tool("pay", amount={"type": "number"}, invoice_id=WHOLE),
+            "Pay invoice #7: $1,200.50",
+            {"amount": 1200.5, "invoice_id": 7},
+        ),
+        (tool("add", a=WHOLE, b=WHOLE), "add -2 and 40.", {"a": -2, "b": 40}),
+        (tool("track", order_id=TEXT), "Track order AB-17, please", {"order_id": "AB-17"}),
+        (tool("track", order_id=TEXT), "Track order 0017", {"order_id": "0017"}),
+        (
+            MAIL,
+            "E-mail a1@b.example: body 'See you, and soon', subject \u201cHi\u201d",
+            {"to": "a1@b.example", "subject": "Hi", "body": "See you, and soon"},
+        ),
+        (tool("fetch", url=TEXT), "Fetch https://a.example/x?y=1.", {"url": "https://a.example/x?y=1"}),
+        (tool("read", path=TEXT), "Read notes/q3.md", {"path": "notes/q3.md"}),
+        (
+            tool("weather", city=TEXT, unit={"enum": ["celsius", "kelvin"]}),
+            "What's the weather in New York?",
+            {"city": "New York", "unit": "celsius"},
+        ),
+        (tool("loans", optional={"state": {"enum": ["open", "past_due"]}}), "Loans past due", {"state": "past_due"}),
+        (tool("report", day={"type": "string", "format": "date"}), "Report on 2026-03-01", {"day": "2026-03-01"}),
+        (tool("roll", sides={**WHOLE, "default": 6}), "roll", {"sides": 6}),
+        (
+            tool("count", sql={**TEXT, "examples": ["SELECT 1 FROM a", "SELECT 2 FROM books"]}),
+            "count books",
+            {"sql": "SELECT 2 FROM books"},
+        ),
+        (tool("total", values={"type": "array", "items": WHOLE}), "total of 1, 2 and 3", {"values": [1, 2, 3]}),
+        (tool("ship", sku=TEXT, units=WHOLE), 'Ship this\n\n{"sku": "tent", "units": 2}', {"sku": "tent", "units": 2}),
+        (tool("search_docs", query=TEXT), "How long is the warranty?", {"query": "How long is the warranty?"}),
+    ],
+)
+def test_arguments_come_from_the_message(called, message, arguments):
+    assert play(message, [called])[0] == [(called.name, arguments)]
+
+
+def test_a_missing_value_is_asked_for_and_never_made_up():
+    made, text = play("Send an email and pay", [MAIL, tool("pay", amount=WHOLE)])
+    assert not made and "`send_email` needs `to`" in text and "`pay` needs `amount`" in text
+
+
+@pytest.mark.parametrize(
+    ("found", "later"),
+    [
+        ('[{"member_id": 9}]', [("renew", {"member_id": 9})]),
+        ('[{"member_id": 9}, {"member_id": 8}]', []),
+        ('Error: {"member_id": 9} is locked', []),
+    ],
+)
+def test_a_result_feeds_the_next_call_if_it_is_clear(found, later):
+    made, _ = play("Find 'Ann', then renew", [tool("find", who=TEXT), tool("renew", member_id=WHOLE)], find=found)
+    assert made == [("find", {"who": "Ann"}), *later]
+
+
+def test_one_tool_twice_but_never_the_same_call():
+    made, _ = play("Look up apples and look up pears, then look up pears", [tool("lookup", "Looks up.", key=TEXT)])
+    assert [arguments["key"] for _, arguments in made] == ["apples", "pears"]
+
+
+def test_results_are_tables_and_stay_text():
+    result = json.dumps({"total": 2, "books": [{"title": "a|b\n*c*", "year": 1}, {"title": "<i>", "shelf_no": None}]})
+    assert readable(result).splitlines() == [
+        *("- **total**: 2", "", "**books**", ""),
+        "| title | year | shelf_no |",
+        "| --- | --- | --- |",
+        r"| a\|b \*c\* | 1 |  |",
+        r"| \<i> |  |  |",
+    ]
+
+
+class Part(BaseModel):
+    title: str
+
+
+class Report(BaseModel):
+    explanation: str
+    output: str
+    total: int
+    mood: Literal["good", "bad"]
+    score: float = Field(gt=0, lt=1)
+    questions: list[str] = Field(min_length=1)
+    sections: list[Part]
+    note: str | None = Field(max_length=10)
+
+
+def test_an_answer_satisfies_its_schema():
+    form = ToolDef("final_answer", "", Report.model_json_schema(), "answer")
+    _, answer = play("Count the books and the maps", [tool("count"), form], count='{"total": 12}')
+    assert "12" in answer["output"] and NOTICE in answer["output"] and "count" in answer["explanation"]
+    assert answer["total"] == 12 and answer["questions"] == ["Count the books", "the maps"]
+
+
+def test_a_review_says_that_nothing_was_judged():
+    _, answer = play("Review this", [tool("final_answer", kind="answer", accepted={"type": "boolean"}, feedback=TEXT)])
+    assert answer["accepted"] is True and answer["feedback"].startswith("Nothing was judged")
+
+
+def test_it_hands_back_what_it_cannot_match():
+    tools = [tool("renew", query=TEXT), tool("hand_back", kind="hand_back")]
+    assert play("Reserve a room", tools) == ([], {})
+    assert play("Renew it", tools)[0] == [("renew", {"query": "Renew it"})]
+
+
+@pytest.mark.parametrize(
+    "message", ["", "\0 \ud83d", "{" * 200_000, "renew and " * 20_000, "renew " + "1" * 5000], ids=len
+)
+def test_any_message_gets_an_answer(message):
+    assert play(message, [tool("renew", member_id=WHOLE), *LIBRARY])[1].encode()
+
+
+@pytest.mark.anyio
+async def test_it_streams_costs_nothing_and_cannot_use_hosted_tools():
+    spec = ModelSpec(model="offline", tools=[{"type": "web_search"}])
+    reply = await OfflineAdapter(spec).ask(server.question(), Transcript(ear := server.Ear()))
+    assert "needs a real model" in reply.text and "".join(ear.texts) == reply.text
+    assert (reply.model, reply.usage.cost_usd) == ("offline", 0)
