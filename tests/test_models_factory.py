@@ -24,7 +24,7 @@ from teamwright.settings import Settings
 from teamwright.spec.models import ModelSpec, Price
 from wire import server
 from wire.openai_api import chat, chunk
-from wire.server import KEY, Ear, Raw, document, error, events, question
+from wire.server import HANG_UP, KEY, Ear, Raw, document, error, events, question
 
 anyio_backend, ear, wire = server.anyio_backend, server.ear, server.wire
 pytestmark = pytest.mark.anyio
@@ -136,6 +136,14 @@ async def test_a_connection_is_used_again_and_a_query_is_kept(wire, ear):
         await wire.ask(None, ear, base_url=f"{wire.url}/v1/?api-version=1")
     assert {request.path for request in wire.requests} == {"/v1/chat/completions?api-version=1"}
     assert wire.requests[0].port == wire.requests[1].port
+
+
+async def test_a_kept_connection_that_was_closed_costs_no_retry(wire):
+    wire.script(OK, HANG_UP, OK, HANG_UP)
+    assert [(await wire.ask(max_retries=0)).text for _ in range(2)] == ["ok", "ok"]
+    with pytest.raises(ModelError):
+        await wire.ask(max_retries=0)
+    assert len(wire.requests) == 4
 
 
 async def test_a_proxy_carries_the_request(wire):

@@ -118,6 +118,15 @@ async def test_only_our_retries_happen(wire, ear, provider, status, wait, reques
     assert len(wire.requests) == requests
 
 
+@pytest.mark.parametrize("sign_in", [{}, {"api_key": None, "options": {"azure_ad_token": "token"}}])
+async def test_azure_gets_nothing_that_is_meant_for_openai(wire, monkeypatch, sign_in):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-another-server")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{wire.url}/another")
+    wire.script(chat("ok"))
+    await wire.ask(**using(wire, "azure_openai"), **sign_in)
+    assert "another" not in str(wire.requests[0])
+
+
 async def test_the_model_for_middleware_is_real_and_keeps_its_fallbacks(wire, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for-another-server")
     chat_model = wire.models.chat_model(wire.spec(api_key=None, fallbacks=[wire.spec(model="spare")]))

@@ -148,6 +148,16 @@ def test_a_result_feeds_the_next_call_if_it_is_clear(found, later):
     assert made == [("find", {"who": "Ann"}), *later]
 
 
+def test_a_part_that_matches_nothing_is_reported():
+    made, text = play("Renew it, then dance", [tool("renew")])
+    assert made == [("renew", {})] and "Not done: dance" in text
+
+
+def test_an_agent_without_tools_shows_what_it_was_given():
+    _, text = play('Your task: Write it up\n\nFrom counter\n{"total": 12}', [])
+    assert "needs a real model" in text and "Write it up\n\nFrom counter\n\n- **total**: 12" in text
+
+
 def test_one_tool_twice_but_never_the_same_call():
     made, _ = play("Look up apples and look up pears, then look up pears", [tool("lookup", "Looks up.", key=TEXT)])
     assert [arguments["key"] for _, arguments in made] == ["apples", "pears"]

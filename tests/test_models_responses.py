@@ -7,7 +7,7 @@ from teamwright.errors import ModelError
 from teamwright.models.base import ChatMessage
 from wire import server
 from wire.openai_api import chat, function_call, message, response, thought
-from wire.server import LOOKUP, Ear, Raw, error, events, followed_up, question
+from wire.server import HANG_UP, LOOKUP, Ear, Raw, error, events, followed_up, question
 
 anyio_backend, ear, wire = server.anyio_backend, server.ear, server.wire
 pytestmark = pytest.mark.anyio
@@ -65,6 +65,12 @@ async def test_a_failed_response(wire, ear, code, requests):
     assert len(wire.requests) == requests
 
 
+async def test_a_reply_that_used_up_its_tokens_is_cut_whatever_its_status(wire, ear):
+    wire.script(response(message("There are")))
+    finishes = [(await wire.ask(None, ear, api="responses", max_tokens=limit)).finish for limit in (100, 101)]
+    assert finishes == ["length", "stop"]
+
+
 async def test_streams_that_break_off_or_end_sparsely(wire):
     delta = {"type": "response.output_text.delta", "delta": "half"}
     item = {"type": "response.output_item.done", "item": message("whole")}
@@ -97,6 +103,15 @@ async def test_a_hosted_mcp_call(wire, ear):
     wire.script(response(SENT, message("Sent.")))
     assert (await wire.ask(None, ear, api="responses", tools=[MCP], tool_choice="mcp")).text == "Sent."
     assert wire.requests[0].body["tool_choice"] == {"type": "mcp", "server_label": "mail"}
+
+
+async def test_a_call_that_acts_gets_a_connection_of_its_own(wire):
+    wire.script(response(message("ok")), HANG_UP)
+    await wire.ask(api="responses")
+    with pytest.raises(ModelError, match="may or may not have acted"):
+        await wire.ask(api="responses", tools=[MCP])
+    first, second = wire.requests
+    assert first.port != second.port
 
 
 async def test_an_unset_mcp_server_says_so(wire):

@@ -29,6 +29,10 @@ class Raw:
     """Or `drop` the connection, or `hang`."""
 
 
+HANG_UP = Raw([])
+"""Closes the connection without a word."""
+
+
 def document(value, status=200, **headers):
     named = {name.replace("_", "-"): text for name, text in headers.items()}
     return Raw([json.dumps(value).encode()], status, {"content-type": "application/json", **named})
@@ -96,6 +100,9 @@ class Wire:
         reply = reply(received) if callable(reply) else reply
         reply = await reply if asyncio.iscoroutine(reply) else reply
         response = web.StreamResponse(status=reply.status, headers=reply.headers)
+        if reply is HANG_UP:
+            request.transport.close()
+            return response
         if headers.get("user-agent") != "teamwright":
             response.force_close()  # The SDKs' pools outlive a test, and its event loop.
         await response.prepare(request)

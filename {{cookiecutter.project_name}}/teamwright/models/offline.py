@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from teamwright.events import Call, Usage
 from teamwright.models.base import Prompt, Reply, ToolDef
-from teamwright.models.offline_answer import Form, inline, readable, with_notice, without_notice
+from teamwright.models.offline_answer import Form, inline, readable, with_notice
 from teamwright.models.offline_arguments import fill, is_search
 from teamwright.models.offline_facts import Facts
 from teamwright.models.offline_words import LISTING, SEQUENCE, Matcher, spans, stems
@@ -19,7 +19,7 @@ from teamwright.text import clean, shorten
 
 MOST_STEPS = 8
 MOST_CHARS_MATCHED = 2000
-FAILURE = re.compile(r"error\b|not run\b|rejected\b|a person rejected\b", re.IGNORECASE)
+FAILURE = re.compile(r"^(Error: |A person rejected)", re.MULTILINE)
 
 
 class OfflineAdapter:
@@ -58,7 +58,7 @@ def plan(request: str, matcher: Matcher) -> list[Step]:
                 first = groups.pop()[0]
             groups.append((first, last))
         steps += [Step(text := clause[first:last].strip(), matcher.ranked(text)) for first, last in groups]
-    return [step for step in steps if step.tools][:MOST_STEPS]
+    return steps if any(step.tools for step in steps) else []
 
 
 def _belongs(earlier: str, part: str, matcher: Matcher) -> bool:
@@ -76,7 +76,7 @@ class _Turn:
         self._prompt, self._hosted = prompt, hosted
         self._tools = [tool for tool in prompt.tools if tool.kind in ("tool", "agent")]
         self._asked = [m.text for m in takewhile(lambda m: m.role == "user", prompt.messages)] or [prompt.system]
-        self._request = self._asked[-1].strip()
+        self._request = self._asked[-1].removeprefix("Your task: ").strip()
         # What follows the first paragraph is mostly material, such as an earlier agent's answer.
         head, _, self._attached = self._request.replace("\r\n", "\n").partition("\n\n")
         self._head = head[:MOST_CHARS_MATCHED]
@@ -92,12 +92,15 @@ class _Turn:
         if hand_back and not steps and not self._made:
             return _call(hand_back, fill(hand_back, self._facts(self._head))[0])
         unclaimed = [call.name for call, _ in self._made]
+        doable = [step for step in steps if step.tools][:MOST_STEPS]
         for step in steps:
-            if step.tools[0].name in unclaimed:
+            if step not in doable:
+                self._notes.append(f"Not done: {inline(step.text)}")
+            elif step.tools[0].name in unclaimed:
                 unclaimed.remove(step.tools[0].name)
-            elif self._made and FAILURE.match(self._made[-1][1]):
+            elif self._made and FAILURE.search(self._made[-1][1][:MOST_CHARS_MATCHED]):
                 self._notes.append(f"Not done, because the step before it failed: {inline(step.text)}")
-            elif call := self._begin(step, alone=len(steps) == 1):
+            elif call := self._begin(step, alone=len(doable) == 1):
                 return call
         return self._answer()
 
@@ -119,7 +122,7 @@ class _Turn:
 
     def _facts(self, text: str) -> Facts:
         results = [result for _, result in self._made]
-        material = "\n\n".join(map(readable, results)) or without_notice(self._attached)
+        material = "\n\n".join(map(readable, results)) or readable(self._attached)
         return Facts(text, [*self._asked, *results], material)
 
     def _begin(self, step: Step, *, alone: bool) -> Call | None:
@@ -180,4 +183,4 @@ def _section(call: Call, result: str, tools: Sequence[ToolDef]) -> str:
     if any(tool.name == call.name and tool.kind == "agent" for tool in tools):
         return readable(result)
     given = ", ".join(f"{inline(name)}: {shorten(inline(value), 80)}" for name, value in _parsed(call).items())
-    return f"**{inline(call.name)}**{f' ({given})' if given else ''}\n\n{readable(result)}"
+    return f"### {inline(call.name)}{f' ({given})' if given else ''}\n\n{readable(result)}"

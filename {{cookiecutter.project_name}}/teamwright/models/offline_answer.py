@@ -28,10 +28,12 @@ def without_notice(text: str) -> str:
 
 
 def readable(result: str) -> str:
-    """A tool's result as Markdown."""
+    """A result as Markdown. In text, each line that is a JSON object is laid out too."""
     try:
         return _markdown(json.loads(result), 0)
     except (ValueError, RecursionError):
+        if "\n" in result:
+            result = re.sub(r"^\{.*\}$", lambda line: f"\n{readable(line[0])}", result, flags=re.MULTILINE)
         return without_notice(result)
 
 

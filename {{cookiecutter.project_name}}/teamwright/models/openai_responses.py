@@ -38,7 +38,7 @@ class ResponsesAdapter:
 
     async def ask(self, prompt: Prompt, transcript: Transcript) -> Reply:
         reader = ResponsesReader(transcript)
-        await self._endpoint.send(self._request(prompt, transcript.live), reader)
+        await self._endpoint.send(self._request(prompt, transcript.live), reader, acts=self._spec.acts)
         return reader.reply(self._spec, self._carrier)
 
     def _request(self, prompt: Prompt, stream: bool) -> Json:
@@ -151,7 +151,7 @@ class ResponsesReader:
         )
         if refusal or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             reply.finish = "filtered"
-        elif response.get("status") == "incomplete":
+        elif response.get("status") == "incomplete" or _used_up(spec, reply.usage):
             reply.finish = "length"
         if spec.tools:
             check_outcome(items, reply)
@@ -182,6 +182,11 @@ def _usage(spec: ModelSpec, usage: Json, items: list[Json]) -> Usage:
         searches=kinds.count("web_search_call"),
         lookups=kinds.count("file_search_call"),
     )
+
+
+def _used_up(spec: ModelSpec, usage: Usage) -> bool:
+    """llama.cpp calls a reply completed even when the limit cut it."""
+    return spec.max_tokens is not None and usage.output_tokens == spec.max_tokens
 
 
 def _is_commentary(item: Json) -> bool:

@@ -6,8 +6,10 @@ import ssl
 import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import aiohttp
 import certifi
@@ -17,6 +19,8 @@ from teamwright.models.failures import CallFailed, cut_off, refused
 from teamwright.models.wire import EventStream, Json, dumps, loads
 
 MAX_REPLY_BYTES = 64_000_000
+
+_reused = ContextVar("reused", default=False)
 
 
 class Reader(Protocol):
@@ -28,20 +32,34 @@ class Reader(Protocol):
         """Takes the events of one read, and says whether the reply is complete."""
 
 
+class _Pool(aiohttp.TCPConnector):
+    """Notes whether a request went out on a connection that had been used before."""
+
+    def __init__(self, *, keep_alive: bool) -> None:
+        super().__init__(limit=0, force_close=not keep_alive)
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        _reused.set(False)
+        connection = await super().connect(*args, **kwargs)
+        _reused.set(connection.protocol in self._used)
+        self._used.add(connection.protocol)
+        return connection
+
+
 class Transport:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
-    @property
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+    def session(self, *, keep_alive: bool) -> aiohttp.ClientSession:
+        if keep_alive not in self._sessions:
+            self._sessions[keep_alive] = aiohttp.ClientSession(
+                connector=_Pool(keep_alive=keep_alive),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None),
             )
-        return self._session
+        return self._sessions[keep_alive]
 
     def proxy_for(self, url: URL) -> URL | None:
         def variable(name: str) -> str:
@@ -56,9 +74,8 @@ class Transport:
         return URL(proxy if "://" in proxy else f"http://{proxy}")
 
     async def aclose(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
 
 class Endpoint:
@@ -74,12 +91,10 @@ class Endpoint:
             named.pop("authorization", None)
         self._options: Json = {"headers": named, "proxy": transport.proxy_for(base), "allow_redirects": False}
 
-    async def send(self, body: Json | None, reader: Reader) -> None:
-        """POSTs `body`, or GETs without one."""
-        method, data = ("GET", None) if body is None else ("POST", dumps(body))
-        tls = _tls() if self.url.scheme == "https" else True
+    async def send(self, body: Json | None, reader: Reader, *, acts: bool = False) -> None:
+        """POSTs `body`, or GETs without one. A request that `acts` is never sent twice."""
         try:
-            async with self._transport.session.request(method, self.url, data=data, ssl=tls, **self._options) as reply:
+            async with await self._open(None if body is None else dumps(body), keep_alive=not acts) as reply:
                 await _read(reply, reader)
         except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
             detail = str(error.os_error) if isinstance(error, aiohttp.ClientConnectorError) else error.message
@@ -90,6 +105,17 @@ class Endpoint:
             raise cut_off() from error
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise misshapen(f"{type(error).__name__}: {error}") from error
+
+    async def _open(self, data: bytes | None, *, keep_alive: bool) -> aiohttp.ClientResponse:
+        method, tls = "POST" if data else "GET", _tls() if self.url.scheme == "https" else True
+        session = self._transport.session(keep_alive=keep_alive)
+        try:
+            return await session.request(method, self.url, data=data, ssl=tls, **self._options)
+        except aiohttp.ClientConnectionError:
+            if not _reused.get():
+                raise
+        # Servers close idle connections unannounced, llama.cpp after each stream. That is no failure of the model.
+        return await self._open(data, keep_alive=False)
 
 
 class Document:
