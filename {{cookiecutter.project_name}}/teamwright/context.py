@@ -59,8 +59,10 @@ class ToolContext:
             raise ToolError(f"'{name}' has {len(content):,} bytes; an artifact may have {MAX_ARTIFACT_BYTES:,}.")
         name = re.sub(r"[^\w.-]+", "-", name).strip(".-")[-120:] or "file"
         name = self.services.free_name(name) if self.services else name
-        kind = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
-        self.artifacts.append(Artifact(name, kind, content))
+        kind = media_type or mimetypes.guess_type(name)[0] or ""
+        # The type becomes a header, and an MCP server may have chosen it.
+        plain = re.match(r"[\w.+-]+/[\w.+-]+", kind, re.ASCII)
+        self.artifacts.append(Artifact(name, plain[0] if plain else "application/octet-stream", content))
         return f"/api/runs/{self.run_id}/artifacts/{name}"
 
     async def aprompt(self, **variables: Any) -> Any:

@@ -1,10 +1,13 @@
 """Makes any text or value safe to store, log and send."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic_core import to_json
+
+DEEPEST_JSON = 64
 
 
 def clean(text: str) -> str:
@@ -26,6 +29,20 @@ def strings(value: Any) -> Iterator[str]:
             yield from strings(item)
     elif value is not None:
         yield str(value)
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """Returns a parsed JSON value, or raises ValueError if it could not be stored and read back the same."""
+    if isinstance(value, dict | list):
+        if depth == DEEPEST_JSON:
+            raise ValueError(f"it is nested more than {DEEPEST_JSON} levels deep")
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            storable(item, depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("it holds a number that is not finite")
+    elif isinstance(value, str) and clean(value) != value:
+        raise ValueError("it holds half of a surrogate pair, such as a cut-off emoji")
+    return value
 
 
 def shorten(text: str, limit: int) -> str:

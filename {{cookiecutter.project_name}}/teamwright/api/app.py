@@ -1,0 +1,105 @@
+"""Puts the server together."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+
+from teamwright import __version__
+from teamwright.api.about import about_routes
+from teamwright.api.access import Access
+from teamwright.api.protocols import protocol_routes
+from teamwright.api.responses import ErrorReply, give_errors_one_shape
+from teamwright.api.runs import run_routes
+from teamwright.api.threads import thread_routes
+from teamwright.console.routes import markdown_router, pages
+from teamwright.errors import ConfigError
+from teamwright.runs.runtime import Runtime
+from teamwright.settings import PROJECT_ROOT
+
+# Uvicorn's code for a failed start, on which it gives up instead of spawning the worker again.
+STARTUP_FAILURE = 3
+
+
+def create_app(project: Path | str | Runtime = PROJECT_ROOT) -> FastAPI:
+    """The server of a project's folder, or of a Runtime that it will start. The latter is `app.state.runtime`.
+
+    Given a folder whose config has problems, it prints them and exits.
+    """
+    try:
+        runtime = project if isinstance(project, Runtime) else Runtime(project, recover=True)
+    except ConfigError as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(STARTUP_FAILURE) from None
+    settings = runtime.settings
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with runtime:
+            with _draining_on_signals(runtime):
+                yield
+
+    errors: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}}
+    app = FastAPI(title=settings.root.name, version=__version__, lifespan=lifespan, redoc_url=None, responses=errors)
+    app.state.runtime = runtime
+    for routes in (run_routes, thread_routes, about_routes, protocol_routes):
+        app.include_router(routes(runtime))
+    app.include_router(markdown_router)
+    app.include_router(pages(settings.root.name))
+    give_errors_one_shape(app)
+    _document_keys(app)
+    app.add_middleware(Access, settings=settings)
+    if settings.cors_origins:
+        allowed: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["Retry-After"]}
+        app.add_middleware(CORSMiddleware, allow_origins=settings.cors_origins, **allowed)
+    return app
+
+
+def serve(app: FastAPI, host: str | None = None, port: int | None = None) -> None:
+    """Runs the app, by default on HOST and PORT."""
+    runtime: Runtime = app.state.runtime
+    if any(spec.offline for spec in runtime.team.blueprint.config.models.values()):
+        print("Answering with the offline stand-in, which is not a language model.", file=sys.stderr)
+    uvicorn.run(app, host=host or runtime.settings.host, port=runtime.settings.port if port is None else port)
+
+
+def _document_keys(app: FastAPI) -> None:
+    """Keys are checked outside FastAPI's dependencies, so it does not know of them."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        spec = generate()
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        spec["security"] = [{"key": []}, {}]
+        return spec
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+@contextmanager
+def _draining_on_signals(runtime: Runtime) -> Iterator[None]:
+    """Uvicorn waits for open requests before it ends the lifespan, and those wait for their runs."""
+    loop = asyncio.get_running_loop()
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    servers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+
+    def drain_first(number: int, frame: FrameType | None) -> None:
+        asyncio.run_coroutine_threadsafe(runtime.dispatcher.drain(), loop)
+        servers[signal.Signals(number)](number, frame)
+
+    for number in servers:
+        signal.signal(number, drain_first)
+    try:
+        yield
+    finally:
+        for number, handler in servers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,127 @@
+"""Replies, event streams and errors as HTTP responses."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+
+from teamwright.errors import RequestError, TeamwrightError
+from teamwright.events import Done, Event
+from teamwright.runs.hub import Subscription
+from teamwright.runs.replies import ErrorInfo, Json, error_of
+from teamwright.runs.requests import explain
+from teamwright.runs.runtime import Runtime
+from teamwright.text import DEEPEST_JSON
+
+KEEP_ALIVE_SECONDS = 10
+RUN_ERROR_STATUS = {
+    "model_error": 502,
+    "outcome_unknown": 502,
+    "limit_reached": 422,
+    "guardrail_blocked": 422,
+    "rejected": 422,
+    "cancelled": 409,
+    "config_changed": 409,
+    "storage_error": 503,
+    "unavailable": 503,
+}
+HTTP_CODES = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+
+
+class ErrorReply(BaseModel):
+    error: ErrorInfo
+
+
+def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(body), status, headers, "application/json")
+
+
+def status_of(reply: Json) -> int:
+    if error := reply.get("error"):
+        return RUN_ERROR_STATUS.get(error["code"], 500)
+    return 200 if reply["run"]["status"] == "completed" else 202
+
+
+def refusal(error: RequestError) -> Response:
+    headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+    if error.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return json_response(error_of(error), error.status, headers)
+
+
+async def batches(runtime: Runtime, subscription: Subscription) -> AsyncIterator[Sequence[Event]]:
+    """A run's events. If this server cannot follow the run to its end, a last `done` says why, beside the run."""
+    try:
+        async for batch in subscription.batches():
+            yield batch
+    except RequestError as error:
+        reply: Json = {"run": {"id": subscription.run_id}}
+        with suppress(RequestError):
+            reply = await runtime.get(subscription.run_id)
+        yield [Done(agent=reply["run"].get("agent", ""), result={**error_of(error), **reply})]
+
+
+async def outcome(runtime: Runtime, subscription: Subscription) -> Json:
+    async for batch in batches(runtime, subscription):
+        if batch and isinstance(done := batch[-1], Done):
+            return done.result
+    return await runtime.get(subscription.run_id)
+
+
+def sse(data: Any, event_id: int | None = None) -> bytes:
+    return (b"id: %d\n" % event_id if event_id else b"") + b"data: " + to_json(data) + b"\n\n"
+
+
+def sse_response(chunks: AsyncIterator[bytes]) -> Response:
+    """Empty chunks are chances to send a comment, which keeps proxies from closing an idle stream."""
+
+    async def kept_alive() -> AsyncIterator[bytes]:
+        sent = time.monotonic()
+        async for chunk in chunks:
+            if chunk or time.monotonic() > sent + KEEP_ALIVE_SECONDS:
+                yield chunk or b": ping\n\n"
+                sent = time.monotonic()
+
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(kept_alive(), media_type="text/event-stream", headers=headers)
+
+
+def event_stream(runtime: Runtime, subscription: Subscription) -> Response:
+    return sse_response(
+        b"".join([sse(event.public(), event.seq) for event in batch]) async for batch in batches(runtime, subscription)
+    )
+
+
+def give_errors_one_shape(app: FastAPI) -> None:
+    @app.exception_handler(RequestError)
+    async def refused(request: Request, error: RequestError) -> Response:
+        return refusal(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return refusal(
+                RequestError(f"The body is not JSON: {first['ctx']['error']} at character {first['loc'][1]}.")
+            )
+        if isinstance(error.body, bytes):
+            return refusal(RequestError("Send the body as JSON, with the header Content-Type: application/json."))
+        return refusal(RequestError(explain(error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def from_framework(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 400 and error.__cause__:
+            return refusal(RequestError(f"The body must be JSON in UTF-8, nested at most {DEEPEST_JSON} levels deep."))
+        body = error_of(TeamwrightError(str(error.detail), HTTP_CODES.get(error.status_code, "bad_request")))
+        return json_response(body, error.status_code, dict(error.headers or {}))
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return json_response(error_of(TeamwrightError("The server failed. Its log has the details.")), 500)

@@ -1,0 +1,103 @@
+"""Routes that start, show, decide and cancel runs."""
+
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel
+
+from teamwright.api.responses import event_stream, json_response, outcome, status_of
+from teamwright.errors import NotFound
+from teamwright.events import RunStatus
+from teamwright.runs.replies import RunReply
+from teamwright.runs.requests import THREAD_ID, Ask, Decide
+from teamwright.runs.runtime import Runtime
+
+Limit = Annotated[int, Query(ge=1, le=200)]
+Before = Annotated[str | None, Query(pattern="^[0-9a-f]{1,64}$", description="The `next` of the page before.")]
+IdempotencyKey = Annotated[str | None, Header(max_length=255, description="A retry with this key gets the same run.")]
+
+STREAM: dict[str, Any] = {"content": {"text/event-stream": {}}}
+# Browsers run no script in these.
+SHOWN_INLINE = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+
+
+class RunPage(BaseModel):
+    runs: list[RunReply]
+    next: str | None
+
+
+def run_routes(runtime: Runtime) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["runs"])
+
+    @router.post("/agent", response_model=RunReply, responses={200: STREAM, 202: {"model": RunReply}})
+    async def ask_agent(request: Request, ask: Ask, idempotency_key: IdempotencyKey = None) -> Response:
+        """Answers a message: 200 once completed, 202 if the run waits for approval. With `stream`, its events."""
+        subscription = await runtime.dispatcher.start(ask, request.state.caller, idempotency_key)
+        if ask.stream:
+            return event_stream(runtime, subscription)
+        reply = await outcome(runtime, subscription)
+        return json_response(reply, status_of(reply))
+
+    @router.post("/runs", status_code=202, response_model=RunReply)
+    async def start_run(request: Request, ask: Ask, idempotency_key: IdempotencyKey = None) -> Response:
+        """Starts a run in the background."""
+        subscription = await runtime.dispatcher.start(ask, request.state.caller, idempotency_key)
+        return json_response(await runtime.get(subscription.run_id), 202)
+
+    @router.get("/runs", response_model=RunPage)
+    async def list_runs(
+        request: Request,
+        status: RunStatus | None = None,
+        thread_id: Annotated[str | None, Query(pattern=THREAD_ID)] = None,
+        limit: Limit = 50,
+        before: Before = None,
+    ) -> Response:
+        """The caller's runs, newest first."""
+        runs = await runtime.runs(limit + 1, before, caller=request.state.caller, status=status, thread_id=thread_id)
+        return json_response({"runs": runs[:limit], "next": runs[limit - 1]["run"]["id"] if runs[limit:] else None})
+
+    @router.get("/runs/{run_id}", response_model=RunReply)
+    async def get_run(request: Request, run_id: str) -> Response:
+        return json_response(await runtime.get(run_id, caller=request.state.caller))
+
+    @router.get("/runs/{run_id}/events", response_model=list[dict[str, Any]], responses={200: STREAM})
+    async def get_events(
+        request: Request,
+        run_id: str,
+        after: Annotated[int, Query(ge=0)] = 0,
+        last_event_id: Annotated[int | None, Header(ge=0)] = None,
+    ) -> Response:
+        """The events past `after` as a list or, with `Accept: text/event-stream`, as they happen."""
+        caller, after = request.state.caller, last_event_id or after
+        if "text/event-stream" not in request.headers.get("accept", ""):
+            return json_response(await runtime.events(run_id, after, caller=caller))
+        subscription = runtime.dispatcher.hub.subscribe(run_id, caller, after, deltas=True)
+        await runtime.store.runs.get(run_id, caller)
+        return event_stream(runtime, subscription)
+
+    @router.post("/runs/{run_id}/approvals/{approval_id}", status_code=202, response_model=RunReply)
+    async def decide(request: Request, run_id: str, approval_id: str, choice: Decide) -> Response:
+        """Approves, edits or rejects one call. The run goes on in the background."""
+        caller = request.state.caller
+        return json_response(await runtime.dispatcher.decide(run_id, caller, approval_id, choice, caller), 202)
+
+    @router.post("/runs/{run_id}/cancel", status_code=202, response_model=RunReply)
+    async def cancel(request: Request, run_id: str) -> Response:
+        return json_response(await runtime.cancel(run_id, caller=request.state.caller), 202)
+
+    @router.get("/runs/{run_id}/artifacts/{name}", response_class=Response, responses={200: {"content": {"*/*": {}}}})
+    async def get_artifact(request: Request, run_id: str, name: str) -> Response:
+        """A file that a tool made."""
+        if not (artifact := await runtime.store.runs.artifact(run_id, request.state.caller, name)):
+            raise NotFound(f"The run has no artifact {name[:120]!r}.")
+        disposition = "inline" if artifact.media_type in SHOWN_INLINE else "attachment"
+        headers = {
+            "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(artifact.name)}",
+            "Content-Security-Policy": "sandbox; default-src 'none'",
+            "X-Content-Type-Options": "nosniff",
+            "Cache-Control": "private, no-cache",
+        }
+        return Response(artifact.data, media_type=artifact.media_type, headers=headers)
+
+    return router

@@ -1,0 +1,155 @@
+"""The state of a run and of each agent's turn in it. It is rebuilt on every resume; only the journal lasts."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from teamwright.context import Artifact
+from teamwright.errors import RunError
+from teamwright.events import Answer, Message, Stored
+from teamwright.graph.blueprint import Blueprint
+from teamwright.graph.guardrails import Guardrail
+from teamwright.graph.journal import Journal
+from teamwright.graph.trace import Trace
+from teamwright.models.base import Model, ToolDef
+from teamwright.models.factory import Models
+from teamwright.spec.nodes import Node
+from teamwright.spec.schema import Schema
+from teamwright.store.records import Attachments, Exchange, RunRecord, digest
+from teamwright.store.store import Store
+from teamwright.text import Redactor, strings
+from teamwright.toolbox.base import Tool
+
+CHARS_PER_TOKEN = 4
+
+
+class Halt(Exception):
+    """This branch cannot go on now: it waits for a person, or the run has failed or is being handed over."""
+
+
+class Declined(Exception):
+    """A person rejected a delegation. The message is for the model that is nearest above it."""
+
+
+@dataclass
+class Agent:
+    node: Node
+    work: Callable[["Frame", str | None], Awaitable[Answer]]
+    """Produces an answer. Called again with feedback if a reviewer sends it back."""
+    delegates: tuple[ToolDef, ...] = ()
+    rewrites: bool = False
+    """Its middleware may change what the model wrote, so clients must not see the original."""
+    offers: dict[Any, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Team:
+    blueprint: Blueprint
+    agents: dict[str, Agent]
+    models: Models
+    model_for: Callable[[str], Model]
+    """By the name of an agent or a tool."""
+    intercept: Callable[[Tool], Tool] | None
+    redact: Redactor
+    history_size: int
+    """The largest budget for earlier turns that any agent has, in characters."""
+
+
+@dataclass
+class Run:
+    record: RunRecord
+    given: Attachments
+    history: list[Exchange]
+    team: Team
+    journal: Journal
+    store: Store
+    failure: RunError | None = None
+    draining: bool = False
+    tools_running: int = 0
+    reserved: Counter[str] = field(default_factory=Counter)
+    """Model calls in flight, by agent, for the agent and all below it."""
+    streamed: set[str] = field(default_factory=set)
+    artifact_names: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def images(self) -> Sequence[str]:
+        """The request's images or, failing that, the latest in the thread."""
+        return self.given.images or next((turn.images for turn in self.history if turn.images), ())
+
+    def fail(self, error: RunError) -> Halt:
+        """Calls in flight finish and are recorded. No new one starts."""
+        self.failure = self.failure or error
+        return Halt()
+
+    def ensure_going(self) -> None:
+        if self.failure or self.draining or self.journal.fenced:
+            raise Halt
+
+
+@dataclass
+class Frame:
+    """One agent's turn."""
+
+    run: Run
+    agent: Agent
+    scope: str
+    task: str
+    parent: "Frame | None" = None
+    final: bool = True
+    """The answer goes to the client unchanged."""
+    schema: Schema | None = None
+    may_hand_back: bool = False
+    guards: Sequence[Guardrail] = ()
+    """The output guardrails of this agent and of those above it."""
+    step: int = 0
+    state: dict[str, Any] = field(default_factory=dict)
+    """The graph's state after the last round, from which a revision continues."""
+    reply: Message | None = None
+    tools: dict[str, Tool] = field(default_factory=dict)
+    """Those that the latest reply was allowed to call."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why calls of the latest reply cannot run, by call id."""
+    answer: Answer | None = None
+    stopped: Exception | None = None
+
+    @property
+    def id(self) -> str:
+        return self.agent.node.id
+
+    @property
+    def trace(self) -> Trace:
+        return self.run.journal.trace
+
+    @property
+    def sees_conversation(self) -> bool:
+        return self.parent is None or self.agent.node.context == "conversation"
+
+    def lineage(self) -> Iterator["Frame"]:
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.parent
+
+    def place(self, key: str) -> dict[str, Any]:
+        """The fields that say where an event happened."""
+        return {"key": key, "agent": self.id, "scope": self.scope}
+
+    def call_id(self, *place: str | int) -> str:
+        return f"call_{digest(self.scope, *place)[:24]}"
+
+    def withholds(self, content: Any) -> bool:
+        """Patterns are cheap enough to pass each event. Other guardrails pass only the answer."""
+        if not self.guards:
+            return False
+        patterns = [guard.pattern for guard in self.guards if guard.pattern]
+        return len(patterns) < len(self.guards) or any(p.search(text) for text in strings(content) for p in patterns)
+
+    def record(self, event: Stored, artifacts: Sequence[Artifact] = ()) -> None:
+        if self.guards and event.CONTENT and not event.withheld:
+            event.withheld = self.withholds(list(event.model_dump(include=set(event.CONTENT)).values()))
+        self.run.journal.add(event, artifacts)
+
+    def changed(self, what: str) -> Halt:
+        message = f"The config changed while this run was under way: {what}. Nothing further was run. Ask again."
+        return self.run.fail(RunError(message, "config_changed"))

@@ -1,0 +1,106 @@
+"""Calls an agent's model and records the reply."""
+
+import time
+from dataclasses import dataclass, replace
+
+from teamwright.errors import ModelError
+from teamwright.events import Message, Reasoning, Status, Text, ToolResult
+from teamwright.graph import approvals, limits, tool_calls
+from teamwright.graph.frame import Frame
+from teamwright.graph.replies import parse_object
+from teamwright.models.base import ChatMessage, Model, Prompt, Reply
+from teamwright.store.records import new_id
+
+HOSTED = "hosted_mcp"
+NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+
+
+@dataclass
+class _Relay:
+    """Passes a reply's deltas on to clients."""
+
+    frame: Frame
+
+    def text(self, delta: str) -> None:
+        frame = self.frame
+        if not frame.schema:
+            frame.run.streamed.add(frame.id)
+        final = frame.final and not frame.schema
+        frame.run.journal.emit(Text(agent=frame.id, scope=frame.scope, delta=delta, final=final))
+
+    def reasoning(self, delta: str) -> None:
+        self.frame.run.journal.emit(Reasoning(agent=self.frame.id, scope=self.frame.scope, delta=delta))
+
+    def restart(self) -> None:
+        self.frame.record(Status(**self.frame.place(new_id()), status="running", reason="retry"))
+
+
+async def call_model(frame: Frame, prompt: Prompt, key: str, model: Model | None, **private: object) -> Message:
+    """`model` is given if middleware has replaced the agent's own."""
+    run = frame.run
+    spec = run.team.blueprint.config.models[frame.id]
+    hosted_id = frame.call_id(frame.step, HOSTED)
+    standing = approvals.standing_of(frame, hosted_id, {})
+    acts = spec.acts and not model and not standing.rejection
+    if standing.rejection:
+        model = model or run.team.models.model(spec.model_copy(update={"tools": [], "tool_choice": None}))
+        prompt = replace(prompt, messages=[*prompt.messages, ChatMessage("user", standing.rejection)])
+    elif acts and not standing.approved and (standing.interrupted or HOSTED in frame.trace.doubts):
+        raise await approvals.ask(frame, "unknown_outcome", hosted_id, HOSTED, standing, NO_ARGUMENTS)
+    model = model or run.team.model_for(frame.id)
+    shown = run.journal.listening and not frame.guards and not frame.agent.rewrites
+    started = time.perf_counter()
+    with limits.model_call(frame):
+        if acts:
+            reply = await _call_acting_model(frame, model, prompt, hosted_id, standing, shown)
+        else:
+            reply = await model.reply(prompt, _Relay(frame) if shown else None)
+        message = _message(frame, key, reply, time.perf_counter() - started).model_copy(update=private)
+        frame.record(message)
+    if acts or standing.interrupted:
+        # It shares a commit with the reply, so a start without a result always means a reply that was lost.
+        outcome = {"status": "ok" if acts else "unknown", "result": standing.rejection or "The model replied."}
+        place = frame.place(f"{hosted_id}:result")
+        frame.record(ToolResult(**place, **outcome, call_id=hosted_id, tool=HOSTED, arguments={}))
+    return message
+
+
+async def _call_acting_model(
+    frame: Frame, model: Model, prompt: Prompt, call_id: str, standing: approvals.Standing, shown: bool
+) -> Reply:
+    """Hosted MCP tools act inside the model call, so the call is a tool start."""
+    async with tool_calls.started(frame, call_id, HOSTED, standing, idempotent=False):
+        try:
+            return await model.reply(prompt, _Relay(frame) if shown else None)
+        except ModelError as error:
+            if error.code != "outcome_unknown":
+                place, said = frame.place(f"{call_id}:result"), frame.run.team.redact(error.message)
+                frame.record(
+                    ToolResult(**place, call_id=call_id, tool=HOSTED, arguments={}, status="error", result=said)
+                )
+            raise
+
+
+def _message(frame: Frame, key: str, reply: Reply, seconds: float) -> Message:
+    return Message(
+        **frame.place(key),
+        step=frame.step,
+        text=reply.text,
+        reasoning=reply.reasoning,
+        # Servers omit and repeat ids. Ours depend only on the call's place in the run.
+        calls=[call.model_copy(update={"id": frame.call_id(frame.step, i)}) for i, call in enumerate(reply.calls)],
+        finish=reply.finish,
+        model=reply.model,
+        usage=reply.usage,
+        seconds=seconds,
+        carry=reply.carry,
+        withheld=frame.agent.rewrites or _arguments_withheld(frame, reply),
+    )
+
+
+def _arguments_withheld(frame: Frame, reply: Reply) -> bool:
+    """Patterns must meet arguments as they read, not as JSON escapes them."""
+    try:
+        return bool(frame.guards) and frame.withholds([parse_object(call.arguments) for call in reply.calls])
+    except ValueError:
+        return True

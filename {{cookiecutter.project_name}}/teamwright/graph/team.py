@@ -1,0 +1,54 @@
+"""Compiles a checked config into a team that can answer."""
+
+from collections.abc import Callable
+
+from teamwright.graph import offers, user_middleware
+from teamwright.graph.blueprint import Blueprint
+from teamwright.graph.frame import CHARS_PER_TOKEN, Agent, Team
+from teamwright.graph.pipeline_builder import pipeline
+from teamwright.graph.react_agent_builder import build_agent, plain_agent, unused_model
+from teamwright.graph.supervisor_agent_builder import delegation_tools
+from teamwright.models.base import Model
+from teamwright.models.factory import Models
+from teamwright.settings import Settings
+from teamwright.spec.nodes import Node
+from teamwright.text import Redactor
+from teamwright.toolbox.base import Tool
+
+
+def build_team(
+    blueprint: Blueprint,
+    settings: Settings,
+    model: Model | None = None,
+    intercept: Callable[[Tool], Tool] | None = None,
+) -> Team:
+    """`model` answers for every agent, if given. `intercept` may swap any tool as it is about to run."""
+    models, config = Models(settings), blueprint.config
+
+    made: dict[str, Model] = {}
+
+    def model_for(name: str) -> Model:
+        if name not in made:
+            made[name] = model or models.model(config.models[name])
+        return made[name]
+
+    def build(node: Node) -> Agent:
+        if node.type == "pipeline":
+            return Agent(node, pipeline())
+        delegates = delegation_tools(node, blueprint)
+        if not (middleware := blueprint.middleware.get(node.id)):
+            return Agent(node, plain_agent(), delegates)
+        own = [offers.definition(tool) for name in node.tools if (tool := blueprint.toolbox.tools.get(name))]
+        chat_model = unused_model() if model else models.chat_model(config.models[node.id])
+        work = build_agent(chat_model, user_middleware.stand_ins([*delegates, *own]), middleware)
+        return Agent(node, work, delegates, user_middleware.rewrites(middleware))
+
+    return Team(
+        blueprint=blueprint,
+        agents={name: build(node) for name, node in config.nodes.items()},
+        models=models,
+        model_for=model_for,
+        intercept=intercept,
+        redact=Redactor(settings.secrets | config.secrets),
+        history_size=CHARS_PER_TOKEN * max((spec.history_tokens for spec in config.models.values()), default=0),
+    )

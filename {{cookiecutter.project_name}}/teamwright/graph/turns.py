@@ -1,0 +1,155 @@
+"""One agent's turn, whatever its type: approval, guardrails, the time limit, review and the checkpoint."""
+
+import asyncio
+import logging
+from typing import Any, Literal
+
+from teamwright.errors import RunError
+from teamwright.events import Answer, Checkpoint, Review, Route
+from teamwright.graph import approvals, limits
+from teamwright.graph.frame import Declined, Frame, Halt, Run
+from teamwright.graph.journal import Fenced
+from teamwright.graph.screening import screen
+from teamwright.spec.schema import Schema
+from teamwright.text import as_text, clean
+
+logger = logging.getLogger("teamwright")
+
+TASK_SCHEMA = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "minLength": 1}, "final": {"type": "boolean"}},
+    "required": ["task"],
+    "additionalProperties": False,
+}
+VERDICT = Schema(
+    {
+        "type": "object",
+        "properties": {
+            "accepted": {"type": "boolean"},
+            "feedback": {"type": "string", "description": "What must change, if not accepted."},
+        },
+        "required": ["accepted"],
+    }
+)
+
+
+async def answer_request(run: Run) -> Answer | None:
+    """Plays the run from its start, taking recorded steps from the journal. None if it could not finish."""
+    name = run.record.agent
+    if not (agent := run.team.agents.get(name)):
+        run.fail(RunError(f"The config changed while this run was under way: '{name}' is gone.", "config_changed"))
+        return None
+    frame = Frame(run, agent, run.record.id, run.record.message)
+    try:
+        return await _take_turn(frame)
+    except Declined as declined:
+        run.fail(RunError(str(declined), "rejected"))
+    except Halt:
+        pass
+    return None
+
+
+async def delegate(
+    parent: Frame,
+    to: str,
+    call_id: str,
+    arguments: dict[str, Any],
+    via: Literal["model", "rule", "sticky", "pipeline", "review"],
+    final: bool = False,
+) -> tuple[Answer, str]:
+    """The answer of `to`, and what the delegating model must be told beside it."""
+    standing = approvals.standing_of(parent, call_id, arguments)
+    if standing.rejection:
+        raise Declined(standing.rejection)
+    if (done := parent.trace.get(f"{call_id}:checkpoint", Checkpoint)) and done.answer:
+        return done.answer, standing.note
+    route = parent.trace.get(f"{call_id}:route", Route)
+    if to not in parent.agent.node.callees or (route and route.to != to):
+        raise parent.changed(f"'{parent.id}' may no longer delegate to '{route.to if route else to}'")
+    agent = parent.run.team.agents[to]
+    if not route:
+        parent.run.ensure_going()
+        if agent.node.approval and not standing.approved:
+            raise await approvals.ask(parent, "delegation", call_id, to, standing, TASK_SCHEMA)
+        task = standing.arguments["task"]
+        parent.record(route := Route(**parent.place(f"{call_id}:route"), to=to, task=task, call_id=call_id, via=via))
+    frame = Frame(parent.run, agent, call_id, route.task, parent, guards=parent.guards)
+    frame.final = final and parent.final and not parent.schema
+    frame.schema = VERDICT if via == "review" else None
+    frame.may_hand_back = parent.agent.node.sticky and via != "review"
+    return await _take_turn(frame), standing.note
+
+
+async def _take_turn(frame: Frame) -> Answer:
+    run = frame.run
+    time_limit = asyncio.timeout(limits.seconds_left(frame))
+    try:
+        async with time_limit:
+            answer = await _guarded(frame)
+    except Declined:
+        _end(frame, None)
+        raise
+    except Halt:
+        raise
+    except Fenced:
+        raise Halt from None
+    except RunError as error:
+        raise run.fail(error) from None
+    except Exception as error:
+        if time_limit.expired():
+            raise limits.reached(frame, "seconds", frame.agent.node.limits.seconds or 0) from None
+        logger.exception("Agent '%s' failed in run %s", frame.id, run.record.id)
+        raise run.fail(RunError(clean(f"'{frame.id}' failed with {type(error).__name__}: {error}"))) from None
+    if frame.parent is None and (frame.trace.open_approvals or frame.trace.open_calls):
+        raise frame.changed("a call that it had begun is no longer part of it")
+    _end(frame, answer)
+    return answer
+
+
+def _end(frame: Frame, answer: Answer | None) -> None:
+    checkpoint = frame.trace.turns[frame.scope].checkpoint("completed" if answer else "cancelled")
+    checkpoint.answer = answer
+    # The answer has passed this agent's guardrails, and only those above remain.
+    record = frame.parent.record if frame.parent else frame.run.journal.add
+    record(checkpoint)
+
+
+async def _guarded(frame: Frame) -> Answer:
+    run, blueprint = frame.run, frame.run.team.blueprint
+    frame.schema = frame.schema or blueprint.config.output_schemas.get(frame.id)
+    frame.final = frame.final and not frame.agent.node.review
+    if not (guardrails := blueprint.guardrails.get(frame.id)):
+        return await _reviewed(frame)
+    # History that the client holds has passed no guardrail, unlike the thread's own.
+    seen = [run.record.message, *(text for turn in run.given.history for text in turn)]
+    texts = list(dict.fromkeys([frame.task, *(seen if frame.sees_conversation else ())]))
+    await screen(frame, guardrails.input, "input", texts, f"{frame.scope}:guard:input")
+    frame.guards = [*frame.guards, *guardrails.output]
+    answer = await _reviewed(frame)
+    await screen(frame, guardrails.output, "output", answer.value, f"{frame.scope}:guard:output")
+    return answer
+
+
+async def _reviewed(frame: Frame) -> Answer:
+    answer = await frame.agent.work(frame, None)
+    if not (spec := frame.agent.node.review):
+        return answer
+    for number in range(1, spec.max_rounds + 1):
+        if answer.handed_back:
+            break
+        task = f"Review this answer by '{frame.id}'.\n\nTask:\n{frame.task}\n\nAnswer:\n{as_text(answer.value)}"
+        verdict, _ = await delegate(frame, spec.by, frame.call_id("review", number), {"task": task}, "review")
+        review = Review(
+            **frame.place(f"{frame.scope}:review:{number}"),
+            by=spec.by,
+            round=number,
+            accepted=verdict.value["accepted"],
+            feedback=verdict.value.get("feedback", ""),
+            last=verdict.value["accepted"] or number == spec.max_rounds,
+        )
+        frame.record(review)
+        if review.accepted:
+            break
+        feedback = f"'{spec.by}' sent your answer back: {review.feedback}\nGive the whole corrected answer."
+        answer = await frame.agent.work(frame, feedback)
+    return answer

@@ -1,0 +1,176 @@
+"""A project's team, ready to answer: the Python API, and what the server and the CLI are built on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from teamwright.errors import ConfigError, RequestError
+from teamwright.events import Done
+from teamwright.graph.blueprint import load_blueprint
+from teamwright.graph.frame import Team
+from teamwright.graph.team import build_team
+from teamwright.models.base import Model
+from teamwright.runs.agent_dispatcher import AgentDispatcher
+from teamwright.runs.hub import Subscription, past_pauses_as_status
+from teamwright.runs.logs import JsonlLogs
+from teamwright.runs.replies import Json, current_reply
+from teamwright.runs.requests import LOCAL_CALLER, AskWithHistory, Decide, explain
+from teamwright.runs.scheduler import LocalScheduler, Scheduler
+from teamwright.runs.sweeper import sweep
+from teamwright.settings import PROJECT_ROOT, Settings
+from teamwright.store.engine import resolve_url
+from teamwright.store.store import Store
+from teamwright.toolbox.base import Tool
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Runtime:
+    """Use it as `async with Runtime() as team:`. Replies and events are the dicts that the HTTP API sends.
+
+    `env` overrides environment variables. `model` answers for every agent, and `intercept` may swap a tool as it is
+    about to run. With `recover`, this process also takes over the runs of dead ones, as a server does.
+    """
+
+    def __init__(
+        self,
+        root: Path | str = PROJECT_ROOT,
+        *,
+        env: Mapping[str, str] | None = None,
+        model: Model | None = None,
+        intercept: Callable[[Tool], Tool] | None = None,
+        recover: bool = False,
+    ) -> None:
+        self.settings = Settings.load(Path(root), env)
+        self.config_error: str | None = None
+        """Why the last `reload` was refused."""
+        self._model, self._intercept, self._recover = model, intercept, recover
+        self.team = self._build_team()
+        self._url = resolve_url(self.settings.database_url, self.settings.root)
+
+    async def __aenter__(self) -> Self:
+        settings = self.settings
+        async with AsyncExitStack() as stack:
+            self.store = Store(self._url)
+            stack.push_async_callback(self.store.database.aclose)
+            logs = JsonlLogs(settings.root / settings.log_dir, lambda: self.team.redact)
+            stack.callback(logs.close)
+            self._teams = [self.team]
+            stack.push_async_callback(self._close_teams)
+            scheduler = self._scheduler()
+            self.dispatcher = AgentDispatcher(self.team, self.store, scheduler, settings)
+            self.dispatcher.hub.observers.append(logs)
+            await scheduler.start(self.dispatcher.advance)
+            stack.push_async_callback(scheduler.aclose)
+            sweeper = asyncio.create_task(sweep(self.dispatcher, self._recover, settings.retention_days))
+            stack.push_async_callback(asyncio.wait, [sweeper])
+            stack.callback(sweeper.cancel)
+            stack.push_async_callback(self.dispatcher.drain)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._stack.aclose()
+
+    async def ask(self, agent: str, message: str, *, caller: str = LOCAL_CALLER, **request: Any) -> Json:
+        """The reply once the run has ended or paused.
+
+        `request` may hold `identifier`, `thread_id`, `images`, `history` and `idempotency_key`.
+        """
+        return await self.settled(await self._start(agent, message, caller, **request))
+
+    async def stream(
+        self, agent: str, message: str, *, caller: str = LOCAL_CALLER, **request: Any
+    ) -> AsyncIterator[Json]:
+        """The run's events as they happen. The last is `done`, with the reply as its `result`."""
+        subscription = await self._start(agent, message, caller, stream=True, **request)
+        async for batch in subscription.batches():
+            for event in batch:
+                yield event.public()
+
+    async def start(self, agent: str, message: str, *, caller: str = LOCAL_CALLER, **request: Any) -> Json:
+        """The reply at once, while the run goes on in the background."""
+        return await self.get((await self._start(agent, message, caller, **request)).run_id, caller=caller)
+
+    async def get(self, run_id: str, *, caller: str | None = None) -> Json:
+        """Here and below, a `caller` restricts the call to that caller's runs."""
+        return await self.dispatcher.reply(run_id, caller)
+
+    async def wait(self, run_id: str, *, caller: str | None = None) -> Json:
+        run = await self.store.runs.get(run_id, caller)
+        return await self.settled(self.dispatcher.hub.subscribe(run_id, caller, run.last_seq - 1))
+
+    async def follow(self, run_id: str, after: int = 0, *, caller: str | None = None) -> AsyncIterator[Json]:
+        """The events past `after`, until the run ends or pauses."""
+        async for batch in self.dispatcher.hub.subscribe(run_id, caller, after, deltas=True).batches():
+            for event in batch:
+                yield event.public()
+
+    async def events(self, run_id: str, after: int = 0, *, caller: str | None = None) -> list[Json]:
+        _, events = await self.store.runs.read(run_id, caller, after)
+        return [event.public() for event in past_pauses_as_status(events)]
+
+    async def runs(
+        self, limit: int = 50, before: str | None = None, *, caller: str | None = None, **equal: str | None
+    ) -> list[Json]:
+        """Newest first, each with its message. `equal` may hold a `status` and a `thread_id`."""
+        replies = []
+        for run, events in await self.store.runs.page(caller, limit, before, **equal):
+            replies.append(reply := current_reply(run, events))
+            reply["run"] |= {"message": run.message, "image_count": run.image_count}
+        return replies
+
+    async def decide(
+        self, run_id: str, approval_id: str, decision: str, *, caller: str | None = None, **details: Any
+    ) -> Json:
+        """Records the decision and returns; `wait` gives the outcome. `details` may hold `arguments` and `reason`."""
+        choice = _checked(Decide, decision=decision, **details)
+        return await self.dispatcher.decide(run_id, caller, approval_id, choice, caller or LOCAL_CALLER)
+
+    async def cancel(self, run_id: str, *, caller: str | None = None) -> Json:
+        return await self.dispatcher.cancel(run_id, caller)
+
+    async def settled(self, subscription: Subscription) -> Json:
+        async for batch in subscription.batches():
+            if batch and isinstance(done := batch[-1], Done):
+                return done.result
+        return await self.get(subscription.run_id)
+
+    def reload(self) -> None:
+        """Reads the config again. If it is refused, the last good one stays. Runs under way keep the one they have."""
+        try:
+            self.team = self.dispatcher.team = self._build_team()
+        except ConfigError as error:
+            self.config_error = str(error)
+        else:
+            self.config_error = None
+            self._teams.append(self.team)
+
+    async def _start(
+        self, agent: str, message: str, caller: str, idempotency_key: str | None = None, **request: Any
+    ) -> Subscription:
+        ask = _checked(AskWithHistory, agent_name=agent, message=message, **request)
+        return await self.dispatcher.start(ask, caller, idempotency_key)
+
+    def _build_team(self) -> Team:
+        blueprint = load_blueprint(self.settings, check_models=self._model is None)
+        return build_team(blueprint, self.settings, self._model, self._intercept)
+
+    def _scheduler(self) -> Scheduler:
+        return LocalScheduler(Path(self._url.database or ""))
+
+    async def _close_teams(self) -> None:
+        for team in self._teams:
+            await team.blueprint.toolbox.aclose()
+            await team.models.aclose()
+
+
+def _checked(kind: type[M], **fields: Any) -> M:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise RequestError(explain(error.errors())) from None

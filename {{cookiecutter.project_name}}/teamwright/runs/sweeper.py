@@ -1,0 +1,81 @@
+"""What nobody asks for: noticing cancellations, taking over the runs of dead processes, and expiring old data."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from teamwright.errors import NotFound, StorageError
+from teamwright.runs import changes
+from teamwright.runs.agent_dispatcher import AgentDispatcher
+from teamwright.store.runs import Unsettled
+
+logger = logging.getLogger("teamwright")
+
+# Whoever queues a run submits it. This long afterwards, that process is assumed to have failed to.
+FORGOTTEN_SECONDS = 1
+
+
+async def sweep(dispatcher: AgentDispatcher, recover: bool, retention_days: float | None) -> None:
+    """Runs until cancelled. Without `recover`, this process looks only after its own runs."""
+
+    async def poll_readers(keep_alive: bool) -> None:
+        dispatcher.hub.poll(dispatcher.tasks, keep_alive)
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_every(0.2, partial(poll_readers, False)))
+        group.create_task(_every(15, partial(poll_readers, True)))
+        group.create_task(_every(0.3, partial(_stop_lost_runs, dispatcher)))
+        if recover:
+            group.create_task(_every(1, partial(_take_over, dispatcher)))
+            group.create_task(_every(60, partial(_expire, dispatcher, retention_days)))
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    failing = False
+    while True:
+        try:
+            await chore()
+            failing = False
+        except Exception as error:
+            if not failing:
+                logger.warning("Housekeeping failed: %s", error, exc_info=not isinstance(error, StorageError))
+            failing = True
+        await asyncio.sleep(seconds)
+
+
+async def _stop_lost_runs(dispatcher: AgentDispatcher) -> None:
+    """Another process has cancelled, deleted or taken them."""
+    if ours := list(dispatcher.attempts.items()):
+        epochs = {run.id: run.epoch for run in await dispatcher.store.runs.unsettled()}
+        for run_id, attempt in ours:
+            if epochs.get(run_id) != attempt.epoch:
+                attempt.give_up()
+
+
+async def _take_over(dispatcher: AgentDispatcher) -> None:
+    if dispatcher.draining:
+        return
+    scheduler = dispatcher.scheduler
+    busy = set(dispatcher.tasks)
+    runs = [
+        run for run in await dispatcher.store.runs.unsettled() if run.id not in busy and run.id not in dispatcher.tasks
+    ]
+    gone = await scheduler.dead({run.owner for run in runs if run.owner} - {scheduler.owner}) | {scheduler.owner}
+
+    async def take_over(run: Unsettled) -> None:
+        if run.owner in gone:
+            with suppress(NotFound):
+                await dispatcher.amend(run.id, None, partial(changes.release, epoch=run.epoch, crashed=True))
+        elif run.owner is None and run.updated_at < time.time() - FORGOTTEN_SECONDS:
+            await scheduler.submit(run.id)
+
+    await asyncio.gather(*map(take_over, runs))
+
+
+async def _expire(dispatcher: AgentDispatcher, retention_days: float | None) -> None:
+    await dispatcher.store.notes.remove_expired()
+    while retention_days and await dispatcher.store.threads.delete_idle(time.time() - retention_days * 86_400):
+        pass

@@ -1,0 +1,111 @@
+"""Runs SQL off the event loop: reads on a few threads, writes on one that commits them in groups."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from teamwright.errors import RequestError, StorageError
+from teamwright.store.engine import READERS, begin_writing, open_engine
+
+T = TypeVar("T")
+LARGEST_GROUP = 200
+
+
+@dataclass(slots=True)
+class _Write:
+    operation: Callable[[Connection], Any]
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+def _storage_error(error: DBAPIError) -> StorageError:
+    cause = str(error.orig).strip().partition("\n")[0]
+    return StorageError(f"The database cannot be used: {cause}. Check its disk space, locks and connection.")
+
+
+def _resolve(group: list[_Write]) -> None:
+    for write in group:
+        if write.future.cancelled():
+            continue
+        if write.error:
+            write.future.set_exception(write.error)
+        else:
+            write.future.set_result(write.result)
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.engine = open_engine(url)
+        self._loop = asyncio.get_running_loop()
+        self._readers = ThreadPoolExecutor(READERS, thread_name_prefix="teamwright-read")
+        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write_groups, name="teamwright-write", daemon=True)
+        self._writer.start()
+
+    def read(self, operation: Callable[[Connection], T]) -> asyncio.Future[T]:
+        return self._loop.run_in_executor(self._readers, self._read, operation)
+
+    def write(self, operation: Callable[[Connection], T]) -> asyncio.Future[T]:
+        """Resolves once committed.
+
+        `operation` may be run again after a rollback. It may refuse with a RequestError, but only before it changes
+        anything, because its transaction is shared.
+        """
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._writes.put(_Write(operation, future))
+        return future
+
+    async def aclose(self) -> None:
+        self._writes.put(None)
+        await asyncio.to_thread(self._writer.join)
+        self._readers.shutdown()
+        self.engine.dispose()
+
+    def _read(self, operation: Callable[[Connection], T]) -> T:
+        try:
+            with self.engine.connect() as connection:
+                return operation(connection)
+        except DBAPIError as error:
+            raise _storage_error(error) from error
+
+    def _write_groups(self) -> None:
+        while True:
+            waiting = [self._writes.get()]
+            while len(waiting) < LARGEST_GROUP and not self._writes.empty():
+                waiting.append(self._writes.get())
+            if group := [write for write in waiting if write]:
+                self._commit(group)
+                self._loop.call_soon_threadsafe(_resolve, group)
+            if len(group) < len(waiting):
+                return
+
+    def _commit(self, group: list[_Write], again: bool = True) -> None:
+        began = False
+        try:
+            with self.engine.connect() as connection:
+                begin_writing(connection)
+                began = True
+                for write in group:
+                    try:
+                        write.result, write.error = write.operation(connection), None
+                    except RequestError as refusal:
+                        write.error = refusal
+                connection.commit()
+        except Exception as error:
+            # One bad write must not fail its neighbours, and the loser of a race for a key finds the winner's row.
+            # After a lost connection the commit may have happened, so nothing is repeated.
+            rolled_back = began and not getattr(error, "connection_invalidated", False)
+            for write in group:
+                if again and rolled_back and (len(group) > 1 or isinstance(error, IntegrityError)):
+                    self._commit([write], again=False)
+                else:
+                    write.error = _storage_error(error) if isinstance(error, DBAPIError) else error

@@ -1,0 +1,103 @@
+"""Opens the database that DATABASE_URL names, and brings its schema up to date."""
+
+import sqlite3
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy.engine.interfaces import DBAPIConnection
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from teamwright.errors import ConfigError, Problem
+from teamwright.store.tables import REVISION
+
+READERS = 4
+LOCK_WAIT_SECONDS = 8
+MIGRATION_LOCK = 0x7465616D
+
+
+def _refuse(message: str) -> ConfigError:
+    return ConfigError([Problem("environment", "DATABASE_URL", message)])
+
+
+def resolve_url(text: str, root: Path) -> URL:
+    """The URL with a SQLite path made absolute, and PostgreSQL's driver named."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise _refuse("is not a URL such as sqlite:///database/teamwright.sqlite or postgresql://HOST/DB.") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        if not (find_spec("psycopg") and find_spec("procrastinate")):
+            raise _refuse("PostgreSQL needs more packages: pip install -r teamwright/requirements-postgres.txt")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise _refuse(f"'{url.get_backend_name()}' is not supported. Use SQLite or PostgreSQL.")
+    if not url.database or url.database == ":memory:":
+        raise _refuse("an in-memory database cannot keep runs. Name a file.")
+    return url.set(drivername="sqlite", database=str((root / url.database).resolve()))
+
+
+def open_engine(url: URL) -> Engine:
+    try:
+        return _open_sqlite(url) if url.get_backend_name() == "sqlite" else _open_postgres(url)
+    except (DBAPIError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).strip()
+        raise _refuse(f"cannot open {url.set(query={}).render_as_string()}: {cause}") from None
+
+
+def begin_writing(connection: Connection) -> None:
+    """SQLite must take its write lock before the first read, or a later write fails without waiting."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _open_sqlite(url: URL) -> Engine:
+    path = Path(url.database or "")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    arguments = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
+    engine = create_engine(url, connect_args=arguments, pool_size=READERS + 1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def make_durable(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA synchronous=FULL")
+
+    # Switching to WAL does not wait for other processes that are starting at the same moment.
+    with FileLock(f"{path}-setup"), engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        _migrate(connection)
+    return engine
+
+
+def _open_postgres(url: URL) -> Engine:
+    arguments = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "client_encoding": "utf8"}
+    engine = create_engine(url, connect_args=arguments, pool_size=READERS + 1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def limit_locks(connection: DBAPIConnection, _: object) -> None:
+        # A replica that freezes inside a transaction must not keep its row locks.
+        connection.cursor().execute("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")
+        connection.commit()
+
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+        _migrate(connection)
+    return engine
+
+
+def _migrate(connection: Connection) -> None:
+    known = inspect(connection).has_table("tw_version")
+    found = connection.exec_driver_sql("SELECT version_num FROM tw_version").scalar() if known else None
+    if found == REVISION:
+        return
+    if found and found > REVISION:
+        raise _refuse(f"the database has format {found}, from a newer Teamwright. This one reads up to {REVISION}.")
+    # Alembic takes a quarter of a second to import, and most starts have nothing to migrate.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    begin_writing(connection)
+    command.upgrade(config, "head")
+    connection.commit()

@@ -1,0 +1,103 @@
+"""The values that go into the store and come out of it."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import orjson
+from sqlalchemy import Row
+
+from teamwright.context import Artifact
+from teamwright.events import RunStatus, Stored
+
+# What an image counts for in the history's budget, which is kept in characters.
+IMAGE_SIZE = 4000
+
+
+def new_id() -> str:
+    """Sorts by time, which keeps inserts at the end of each index and makes the id a paging cursor."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def encode(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+@dataclass(slots=True)
+class Exchange:
+    """An earlier turn of a thread, as later turns see it."""
+
+    answer: str
+    message: str = ""
+    chain: list[str] = field(default_factory=list)
+    images: Sequence[str] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.message) + len(self.answer) + IMAGE_SIZE * len(self.images)
+
+
+@dataclass(slots=True)
+class Attachments:
+    images: list[str] = field(default_factory=list)
+    history: list[tuple[str, str]] = field(default_factory=list)
+    """Turns that the client holds, as message and answer."""
+
+
+@dataclass(slots=True)
+class RunRecord:
+    id: str
+    caller: str
+    thread_id: str
+    agent: str
+    message: str
+    identifier: str | None
+    status: RunStatus
+    owner: str | None
+    created_at: float
+    updated_at: float
+    epoch: int = 0
+    """Rises whenever the run changes hands. A write must quote it."""
+    last_seq: int = 0
+    crashes: int = 0
+    """How many processes in a row died with this run before it made progress."""
+    turn: int = 1
+    position: int = 0
+    image_count: int = 0
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+
+    @classmethod
+    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
+        """`row` starts with RUN_COLUMNS."""
+        run = cls(*row[: len(RUN_COLUMNS)])
+        run.message, run.identifier = orjson.loads(row.message), orjson.loads(row.identifier)
+        return run
+
+    def as_row(self) -> dict[str, Any]:
+        row = {name: getattr(self, name) for name in RUN_COLUMNS}
+        return {**row, "message": encode(self.message), "identifier": encode(self.identifier), "size": 0}
+
+
+RUN_COLUMNS = [column.name for column in fields(RunRecord)]
+
+
+@dataclass(slots=True)
+class Change:
+    """What one transaction does to a run."""
+
+    events: list[Stored]
+    artifacts: list[Artifact] = field(default_factory=list)
+    status: RunStatus | None = None
+    """If set, the run also passes to `owner` under a new epoch, which fences its last owner."""
+    owner: str | None = None
+    crashes: int = 0
+    exchange: Exchange | None = None
+    """What later turns learn of this one. Without a `message`, they see the run's own."""

@@ -1,0 +1,229 @@
+"""Runs and their journals. Every change to a run is one of `create`, `append` and `amend`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, and_, bindparam, func, insert, select, update
+
+from teamwright.context import Artifact
+from teamwright.errors import NotFound, RequestError
+from teamwright.events import SETTLED, STORED, Stored
+from teamwright.store import tables, threads
+from teamwright.store.database import Database
+from teamwright.store.records import (
+    IMAGE_SIZE,
+    RUN_COLUMNS,
+    Attachments,
+    Change,
+    Exchange,
+    RunRecord,
+    encode,
+)
+from teamwright.store.tables import artifacts, attachments, events, runs
+
+# Built once: making a statement costs more than running it.
+_RUNS = select(*(runs.c[name] for name in RUN_COLUMNS))
+_RUN = _RUNS.where(runs.c.id == bindparam("run"))
+_RUN_LOCKED = _RUN.with_for_update()
+_RUN_BY_KEY = _RUNS.where(runs.c.idempotency_key == bindparam("key"))
+_EVENTS = (
+    select(events.c.seq, events.c.body)
+    .where(events.c.run_id == bindparam("run"), events.c.seq > bindparam("after"))
+    .order_by(events.c.seq)
+)
+_ADVANCE = (
+    update(runs)
+    .where(runs.c.id == bindparam("run"), runs.c.epoch == bindparam("held"))
+    .values(last_seq=runs.c.last_seq + bindparam("count"))
+    .returning(runs.c.last_seq)
+)
+_UNSETTLED = select(runs.c.id, runs.c.owner, runs.c.epoch, runs.c.crashes, runs.c.updated_at).where(
+    runs.c.status.in_(["queued", "running"])
+)
+_INSERT = {table: insert(table) for table in tables.metadata.sorted_tables}
+
+
+class Unsettled(NamedTuple):
+    id: str
+    owner: str | None
+    epoch: int
+    crashes: int
+    updated_at: float
+
+
+class Amended(NamedTuple):
+    run: RunRecord
+    earlier: list[Stored]
+    change: Change | None
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    async def create(
+        self, run: RunRecord, first: Stored, given: Attachments, history_size: int
+    ) -> tuple[RunRecord, list[Exchange]]:
+        """Adds the run to its thread, and returns it with the thread's history. A retry gets the earlier run."""
+
+        def create(connection: Connection) -> tuple[RunRecord, list[Exchange]]:
+            if earlier := _retried(connection, run):
+                return earlier, []
+            try:
+                threads.join(connection, run)
+            except RequestError:
+                # The first try may have committed while this one waited for the thread's lock.
+                if earlier := _retried(connection, run):
+                    return earlier, []
+                raise
+            run.last_seq = 1
+            connection.execute(_INSERT[runs], run.as_row())
+            _insert_events(connection, run, [first], last_seq=1)
+            if given.images or given.history:
+                connection.execute(_INSERT[attachments], {"run_id": run.id, "body": encode(given)})
+            return run, threads.history(connection, run, history_size)
+
+        return await self.database.write(create)
+
+    async def append(self, run: RunRecord, change: Change, unsure: bool = False) -> bool:
+        """False if the run has changed hands. `unsure`: an earlier try at this write may have committed."""
+
+        def append(connection: Connection) -> bool:
+            if not unsure:
+                return _apply(connection, run, change)
+            row = connection.execute(_RUN_LOCKED, {"run": run.id}).first()
+            stored = {event.key: event.seq for event in _read_events(connection, run.id)}
+            # A later owner records the same keys, except for that of a status change, which names its epoch.
+            if not row or (row.epoch != run.epoch and not (change.status and change.events[-1].key in stored)):
+                return False
+            for event in change.events:
+                event.seq = stored.get(event.key)
+            rest = [event for event in change.events if event.seq is None]
+            if not rest:
+                return True
+            made = {info.name for event in rest if event.type == "tool_result" for info in event.artifacts}
+            files = [artifact for artifact in change.artifacts if artifact.name in made]
+            return _apply(connection, run, Change(rest, files, change.status, exchange=change.exchange))
+
+        return await self.database.write(append)
+
+    async def amend(
+        self, run_id: str, caller: str | None, decide: Callable[[RunRecord, list[Stored]], Change | None]
+    ) -> Amended:
+        """Locks the run, and applies what `decide` makes of it and its journal. Any process may do this."""
+
+        def amend(connection: Connection) -> Amended:
+            run = _read_run(connection, run_id, caller, lock=True)
+            earlier = _read_events(connection, run_id)
+            if change := decide(run, earlier):
+                _apply(connection, run, change)
+                if change.status:
+                    run.status, run.owner, run.epoch = change.status, change.owner, run.epoch + 1
+            return Amended(run, earlier, change)
+
+        return await self.database.write(amend)
+
+    async def get(self, run_id: str, caller: str | None) -> RunRecord:
+        """A caller of None may read any run."""
+        return await self.database.read(lambda connection: _read_run(connection, run_id, caller))
+
+    async def read(self, run_id: str, caller: str | None, after: int = 0) -> tuple[RunRecord, list[Stored]]:
+        """The run, and its events past `after`."""
+        return await self.database.read(lambda c: (_read_run(c, run_id, caller), _read_events(c, run_id, after)))
+
+    async def inputs(self, run: RunRecord, history_size: int) -> tuple[Attachments, list[Exchange]]:
+        return await self.database.read(
+            lambda c: (threads.attachments_of(c, run.id), threads.history(c, run, history_size))
+        )
+
+    async def page(
+        self, caller: str | None, limit: int, before: str | None = None, **equal: str | None
+    ) -> list[tuple[RunRecord, list[Stored]]]:
+        """Newest first, each with the events that its reply is made from: just `done` once it has settled."""
+        done = and_(events.c.run_id == runs.c.id, events.c.seq == runs.c.last_seq, runs.c.status.in_(SETTLED))
+        query = _RUNS.add_columns(events.c.body).outerjoin(events, done)
+        query = query.filter(*(runs.c[k] == v for k, v in {"caller": caller, **equal}.items() if v is not None))
+        order = runs.c.turn if equal.get("thread_id") else runs.c.id
+        if before:
+            other = runs.alias()
+            turn = select(other.c.turn).where(other.c.id == before).scalar_subquery()
+            query = query.where(order < (turn if order is runs.c.turn else before))
+
+        def page(connection: Connection) -> list[tuple[RunRecord, list[Stored]]]:
+            return [
+                (
+                    RunRecord.from_row(row),
+                    [STORED.validate_json(row.body)] if row.body else _read_events(connection, row.id),
+                )
+                for row in connection.execute(query.order_by(order.desc()).limit(limit)).all()
+            ]
+
+        return await self.database.read(page)
+
+    async def unsettled(self) -> list[Unsettled]:
+        return await self.database.read(lambda c: [Unsettled(*row) for row in c.execute(_UNSETTLED).all()])
+
+    async def count(self, *statuses: str) -> dict[str, int]:
+        query = select(runs.c.status, func.count()).where(runs.c.status.in_(statuses)).group_by(runs.c.status)
+        found = await self.database.read(lambda c: dict(c.execute(query).all()))
+        return {status: found.get(status, 0) for status in statuses}
+
+    async def artifact(self, run_id: str, caller: str | None, name: str) -> Artifact | None:
+        query = select(artifacts.c.name, artifacts.c.media_type, artifacts.c.data).filter_by(run_id=run_id, name=name)
+
+        def artifact(connection: Connection) -> Artifact | None:
+            _read_run(connection, run_id, caller)
+            row = None if "\0" in name else connection.execute(query).first()
+            return Artifact(*row) if row else None
+
+        return await self.database.read(artifact)
+
+
+def _retried(connection: Connection, run: RunRecord) -> RunRecord | None:
+    row = connection.execute(_RUN_BY_KEY, {"key": run.idempotency_key}).first() if run.idempotency_key else None
+    if row and row.fingerprint != run.fingerprint:
+        message = "This Idempotency-Key was used for a different request. Send a new key."
+        raise RequestError(message, "idempotency_key_reused")
+    return RunRecord.from_row(row) if row else None
+
+
+def _read_run(connection: Connection, run_id: str, caller: str | None, lock: bool = False) -> RunRecord:
+    row = connection.execute(_RUN_LOCKED if lock else _RUN, {"run": run_id}).first() if run_id.isalnum() else None
+    if row is None or caller not in (None, row.caller):
+        raise NotFound(f"There is no run {run_id[:64]!r}.")
+    return RunRecord.from_row(row)
+
+
+def _read_events(connection: Connection, run_id: str, after: int = 0) -> list[Stored]:
+    found = []
+    for seq, body in connection.execute(_EVENTS, {"run": run_id, "after": min(after, 2**31 - 1)}).all():
+        found.append(STORED.validate_json(body))
+        found[-1].seq = seq
+    return found
+
+
+def _apply(connection: Connection, run: RunRecord, change: Change) -> bool:
+    values: dict[str, Any] = {"run": run.id, "held": run.epoch, "count": len(change.events)}
+    if change.status:
+        values |= {"status": change.status, "owner": change.owner, "crashes": change.crashes}
+        values |= {"epoch": run.epoch + 1, "updated_at": time.time()}
+    if exchange := change.exchange:
+        values["exchange"] = encode({"answer": exchange.answer, "message": exchange.message, "chain": exchange.chain})
+        values["size"] = exchange.size + (0 if exchange.message else len(run.message) + IMAGE_SIZE * run.image_count)
+    last_seq = connection.execute(_ADVANCE, values).scalar()
+    if last_seq is None:
+        return False
+    _insert_events(connection, run, change.events, last_seq)
+    if change.artifacts:
+        connection.execute(_INSERT[artifacts], [{"run_id": run.id, **asdict(made)} for made in change.artifacts])
+    return True
+
+
+def _insert_events(connection: Connection, run: RunRecord, new: Sequence[Stored], last_seq: int) -> None:
+    rows = []
+    for seq, event in enumerate(new, last_seq - len(new) + 1):
+        event.seq = seq
+        rows.append({"run_id": run.id, "seq": seq, "body": event.model_dump_json(exclude={"seq"})})
+    connection.execute(_INSERT[events], rows)

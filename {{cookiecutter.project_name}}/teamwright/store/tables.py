@@ -1,0 +1,90 @@
+"""The SQL schema. A change here needs a revision in `migrations/versions/`.
+
+Text from users and models is stored as JSON, because PostgreSQL's text type cannot hold NUL.
+"""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+threads = Table(
+    "tw_threads",
+    metadata,
+    Column("caller", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("identifier", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("last_run", Text, nullable=False),
+    Index("tw_threads_recent", "caller", "last_run"),
+)
+
+runs = Table(
+    "tw_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("caller", Text, nullable=False),
+    Column("thread_id", Text, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("owner", Text),
+    Column("epoch", Integer, nullable=False),
+    Column("last_seq", Integer, nullable=False),
+    Column("crashes", Integer, nullable=False),
+    # Where the turn starts in its thread and how long it is, in characters, so that history is read up to a budget.
+    Column("position", BigInteger, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("idempotency_key", Text),
+    Column("fingerprint", Text),
+    Column("image_count", Integer, nullable=False),
+    Column("identifier", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("exchange", Text),
+    Index("tw_runs_thread", "caller", "thread_id", "turn", unique=True),
+    Index("tw_runs_caller", "caller", "id"),
+    Index("tw_runs_status", "status", "caller", "id"),
+    Index("tw_runs_idempotency", "idempotency_key", unique=True),
+)
+
+# Kept apart from the run's row, which is rewritten on every commit.
+attachments = Table(
+    "tw_attachments",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+events = Table(
+    "tw_events",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
+)
+
+artifacts = Table(
+    "tw_artifacts",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("media_type", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Memories and cached tool results. `space` is a digest of their kind, caller and identifier.
+notes = Table(
+    "tw_notes",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("expires_at", Double),
+    Column("value", Text, nullable=False),
+    Index("tw_notes_expiry", "expires_at"),
+)

@@ -1,0 +1,132 @@
+"""Threads: each is its runs' questions and answers."""
+
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import Connection, bindparam, delete, exists, func, select, text
+
+from teamwright.errors import Conflict
+from teamwright.events import FINISHED
+from teamwright.store.database import Database
+from teamwright.store.records import Attachments, Exchange, RunRecord, encode
+from teamwright.store.tables import artifacts, attachments, events, runs, threads
+from teamwright.text import shorten
+
+MOST_TURNS = 500
+
+_IN_THREAD = (runs.c.caller == bindparam("caller"), runs.c.thread_id == bindparam("thread"))
+_LATEST = (
+    select(runs.c.id, runs.c.status, runs.c.turn, runs.c.position + runs.c.size)
+    .where(*_IN_THREAD)
+    .order_by(runs.c.turn.desc())
+    .limit(1)
+)
+_HISTORY = (
+    select(runs.c.id, runs.c.image_count, runs.c.message, runs.c.exchange)
+    .where(*_IN_THREAD, runs.c.turn.between(bindparam("first"), bindparam("last")))
+    .where(runs.c.position >= bindparam("start"), runs.c.exchange.is_not(None))
+    .order_by(runs.c.turn)
+)
+# SQLite and PostgreSQL spell this alike. It also locks the thread, so that its turns start one at a time.
+_TOUCH = text(
+    "INSERT INTO tw_threads (caller, id, agent, identifier, title, created_at, updated_at, last_run)"
+    " VALUES (:caller, :thread, :agent, :identifier, :title, :now, :now, :run)"
+    " ON CONFLICT (caller, id) DO UPDATE SET updated_at = :now, last_run = :run RETURNING identifier"
+)
+_OWN_RUNS = (runs.c.caller == threads.c.caller, runs.c.thread_id == threads.c.id)
+
+
+@dataclass
+class ThreadRecord:
+    id: str
+    agent: str
+    identifier: str | None
+    title: str
+    created_at: float
+    updated_at: float
+    last_run: str
+    turns: int
+
+
+def join(connection: Connection, run: RunRecord) -> None:
+    """Gives `run` the next place in its thread, which is made if it is new."""
+    where = {"caller": run.caller, "thread": run.thread_id}
+    title = encode(shorten(" ".join(run.message[:400].split()), 80))
+    details = {"agent": run.agent, "identifier": encode(run.identifier), "title": title}
+    thread = connection.execute(_TOUCH, {**where, **details, "now": run.created_at, "run": run.id}).one()
+    if run.identifier is None:
+        run.identifier = orjson.loads(thread.identifier)
+    if (latest := connection.execute(_LATEST, where).first()) is None:
+        return
+    latest_id, status, turn, end = latest
+    if status == "awaiting_approval":
+        message = f"Run {latest_id} in this thread waits for approval. Decide or cancel it first."
+        raise Conflict(message, "thread_paused")
+    if status not in FINISHED:
+        raise Conflict(f"Run {latest_id} in this thread is still going. Wait for it, or cancel it.", "thread_busy")
+    run.turn, run.position = turn + 1, end
+
+
+def history(connection: Connection, run: RunRecord, size: int) -> list[Exchange]:
+    """The latest whole turns before `run` that fit in `size` characters. Only the last with images keeps them."""
+    if run.turn == 1:
+        return []
+    bounds = {"first": run.turn - MOST_TURNS, "last": run.turn - 1, "start": run.position - size}
+    found, with_images = [], None
+    for run_id, images, message, stored in connection.execute(
+        _HISTORY, {"caller": run.caller, "thread": run.thread_id, **bounds}
+    ).all():
+        exchange = Exchange(**orjson.loads(stored))
+        if not exchange.message:
+            exchange.message = orjson.loads(message)
+            with_images = (run_id, exchange) if images else with_images
+        found.append(exchange)
+    if with_images:
+        with_images[1].images = attachments_of(connection, with_images[0]).images
+    return found
+
+
+def attachments_of(connection: Connection, run_id: str) -> Attachments:
+    body = connection.execute(select(attachments.c.body).filter_by(run_id=run_id)).scalar()
+    return Attachments(**orjson.loads(body)) if body else Attachments()
+
+
+class ThreadStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    async def page(
+        self, caller: str, limit: int, before: str | None = None, thread_id: str | None = None
+    ) -> list[ThreadRecord]:
+        """Most recently used first. `before` is a thread's `last_run`."""
+        turns = select(func.max(runs.c.turn)).where(*_OWN_RUNS).scalar_subquery().label("turns")
+        query = select(*(column for column in threads.c if column.name != "caller"), turns).filter_by(caller=caller)
+        if before:
+            query = query.where(threads.c.last_run < before)
+        if thread_id:
+            query = query.where(threads.c.id == thread_id)
+        query = query.order_by(threads.c.last_run.desc()).limit(limit)
+        rows = await self.database.read(lambda connection: connection.execute(query).all())
+        decoded = [{"identifier": orjson.loads(row.identifier), "title": orjson.loads(row.title)} for row in rows]
+        return [ThreadRecord(**row._asdict() | texts) for row, texts in zip(rows, decoded, strict=True)]
+
+    async def delete(self, caller: str, thread_id: str) -> bool:
+        return await self.database.write(lambda connection: _delete(connection, caller, thread_id))
+
+    async def delete_idle(self, since: float, limit: int = 100) -> int:
+        """Deletes up to `limit` threads with nothing unfinished and nothing done after `since`."""
+        alive = exists().where(*_OWN_RUNS, runs.c.status.not_in(FINISHED) | (runs.c.updated_at > since))
+        query = select(threads.c.caller, threads.c.id).where(threads.c.updated_at <= since, ~alive).limit(limit)
+        query = query.with_for_update(skip_locked=True)
+        return await self.database.write(lambda c: sum(_delete(c, *row) for row in c.execute(query).all()))
+
+
+def _delete(connection: Connection, caller: str, thread_id: str) -> bool:
+    where = {"caller": caller, "thread": thread_id}
+    found = connection.execute(delete(threads).filter_by(caller=caller, id=thread_id)).rowcount
+    # Locking the runs first keeps their owners from appending behind the deletion.
+    connection.execute(select(runs.c.id).where(*_IN_THREAD).with_for_update(), where).all()
+    for table in (events, artifacts, attachments):
+        connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(*_IN_THREAD))), where)
+    connection.execute(delete(runs).where(*_IN_THREAD), where)
+    return bool(found)
