@@ -4,6 +4,8 @@ import argparse
 import math
 from collections.abc import AsyncIterator, Callable
 
+from mcp.shared.exceptions import MCPError
+
 from benchmarks import report
 from benchmarks.cases import load, protocols, sizes, starting, storage
 from benchmarks.cases.bench import Bench, Finding
@@ -20,7 +22,9 @@ CASES: dict[str, Callable[[Bench], AsyncIterator[Finding]]] = {
     "resume": sizes.resume,
     "start-up": starting.start_up,
     "check": starting.check,
-    "adapters": protocols.adapters,
+    "v1": protocols.openai_api,
+    "mcp": protocols.mcp_api,
+    "ag-ui": protocols.ag_ui_api,
 }
 
 
@@ -36,7 +40,7 @@ async def benchmark(options: argparse.Namespace) -> None:
                     report.row(
                         name, found.what, found.figure, found.goal, found.goal and ("yes" if found.met else "NO")
                     )
-            except* BenchmarkError as errors:
+            except* (BenchmarkError, MCPError) as errors:
                 report.progress(f"{name}: {_first(errors)}")
                 failed.append(name)
     if failed:

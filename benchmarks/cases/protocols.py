@@ -15,23 +15,34 @@ from benchmarks.team import SUPERVISOR
 from benchmarks.ticket import Ticket
 
 
-async def adapters(bench: Bench) -> AsyncIterator[Finding]:
-    """`/v1`, `/mcp` and `/ag-ui` against `/api/agent`."""
+async def openai_api(bench: Bench) -> AsyncIterator[Finding]:
+    """`/v1` against `/api/agent`, whole and streamed."""
+    async with bench.serve(bench.team()) as client:
+        for stream in (False, True):
+            yield await _compare(bench, client, "/v1", partial(_chat, client, stream), stream)
+
+
+async def mcp_api(bench: Bench) -> AsyncIterator[Finding]:
+    """`/mcp` against `/api/agent`."""
     async with (
         bench.serve(bench.team()) as client,
         httpx2.AsyncClient(trust_env=False, timeout=120) as http,
         mcp.Client(streamable_http_client(f"{client.server.url}/mcp", http_client=http)) as session,
     ):
-        whole, streamed = client.ask, partial(client.ask, stream=True)
-        pairs: dict[str, tuple[Work, Work]] = {
-            "`/v1`": (partial(_chat, client, stream=False), whole),
-            "streamed `/v1`": (partial(_chat, client, stream=True), streamed),
-            "`/mcp`": (partial(_mcp, client, session), whole),
-            "streamed `/ag-ui`": (partial(_ag_ui, client), streamed),
-        }
-        for name, pair in pairs.items():
-            adapter, own = await interleaved(*(partial(cpu_each, client, work, bench.size(20)) for work in pair))
-            yield against(f"CPU per request, {name} against `/api/agent`", adapter, own, ms)
+        finding = await _compare(bench, client, "/mcp", partial(_mcp, client, session), stream=False)
+    yield finding
+
+
+async def ag_ui_api(bench: Bench) -> AsyncIterator[Finding]:
+    """`/ag-ui` against a streamed `/api/agent`."""
+    async with bench.serve(bench.team()) as client:
+        yield await _compare(bench, client, "/ag-ui", partial(_ag_ui, client), stream=True)
+
+
+async def _compare(bench: Bench, client: Client, path: str, ask: Work, stream: bool) -> Finding:
+    works = (ask, partial(client.ask, stream=stream))
+    adapter, own = await interleaved(*(partial(cpu_each, client, work, bench.size(20)) for work in works))
+    return against(f"CPU per {'streamed ' if stream else ''}request, `{path}` against `/api/agent`", adapter, own, ms)
 
 
 async def _chat(client: Client, stream: bool) -> None:
