@@ -36,6 +36,7 @@ class Settings(BaseModel):
     cors_origins: Commas = Field([], description="Origins of other sites that may call the API, comma-separated.")
     retention_days: float | None = Field(None, gt=0, description="Delete threads idle for this long. Default: never.")
     shutdown_seconds: float = Field(25, ge=0, description="How long running tools may take to finish on SIGTERM.")
+    accept_only: bool = Field(False, description="With PostgreSQL: leave every run that is not streamed to workers.")
     max_body_bytes: int = Field(25_000_000, gt=0, description="The largest request body.")
     max_message_chars: int = Field(200_000, gt=0, description="The longest message.")
     max_images: int = Field(10, ge=0, description="The most images in one request.")

@@ -161,7 +161,15 @@ class Runtime:
         return build_team(blueprint, self.settings, self._model, self._intercept)
 
     def _scheduler(self) -> Scheduler:
-        return LocalScheduler(Path(self._url.database or ""))
+        if self._url.get_backend_name() == "sqlite":
+            return LocalScheduler(Path(self._url.database or ""))
+        # Its packages are optional.
+        from teamwright.runs.postgres_scheduler import PostgresScheduler
+
+        def has_room() -> bool:
+            return self.dispatcher.has_room and not self.settings.accept_only
+
+        return PostgresScheduler(self.store.database.engine, has_room if self._recover else None)
 
     async def _close_teams(self) -> None:
         for team in self._teams:

@@ -1,18 +1,15 @@
 """What nobody asks for: noticing cancellations, taking over the runs of dead processes, and expiring old data."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from teamwright.errors import NotFound, StorageError
+from teamwright.errors import NotFound
 from teamwright.runs import changes
 from teamwright.runs.agent_dispatcher import AgentDispatcher
+from teamwright.runs.chores import every
 from teamwright.store.runs import Unsettled
-
-logger = logging.getLogger("teamwright")
 
 # Whoever queues a run submits it. This long afterwards, that process is assumed to have failed to.
 FORGOTTEN_SECONDS = 1
@@ -25,25 +22,12 @@ async def sweep(dispatcher: AgentDispatcher, recover: bool, retention_days: floa
         dispatcher.hub.poll(dispatcher.tasks, keep_alive)
 
     async with asyncio.TaskGroup() as group:
-        group.create_task(_every(0.2, partial(poll_readers, False)))
-        group.create_task(_every(15, partial(poll_readers, True)))
-        group.create_task(_every(0.3, partial(_stop_lost_runs, dispatcher)))
+        group.create_task(every(0.2, partial(poll_readers, False)))
+        group.create_task(every(15, partial(poll_readers, True)))
+        group.create_task(every(0.3, partial(_stop_lost_runs, dispatcher)))
         if recover:
-            group.create_task(_every(1, partial(_take_over, dispatcher)))
-            group.create_task(_every(60, partial(_expire, dispatcher, retention_days)))
-
-
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-    failing = False
-    while True:
-        try:
-            await chore()
-            failing = False
-        except Exception as error:
-            if not failing:
-                logger.warning("Housekeeping failed: %s", error, exc_info=not isinstance(error, StorageError))
-            failing = True
-        await asyncio.sleep(seconds)
+            group.create_task(every(1, partial(_take_over, dispatcher)))
+            group.create_task(every(60, partial(_expire, dispatcher, retention_days)))
 
 
 async def _stop_lost_runs(dispatcher: AgentDispatcher) -> None:
@@ -72,7 +56,8 @@ async def _take_over(dispatcher: AgentDispatcher) -> None:
         elif run.owner is None and run.updated_at < time.time() - FORGOTTEN_SECONDS:
             await scheduler.submit(run.id)
 
-    await asyncio.gather(*map(take_over, runs))
+    # In one order everywhere, so that processes which take over together do not deadlock.
+    await asyncio.gather(*map(take_over, sorted(runs)))
 
 
 async def _expire(dispatcher: AgentDispatcher, retention_days: float | None) -> None:

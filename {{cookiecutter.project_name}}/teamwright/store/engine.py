@@ -1,6 +1,8 @@
 """Opens the database that DATABASE_URL names, and brings its schema up to date."""
 
 import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,13 +17,23 @@ from teamwright.store.tables import REVISION
 READERS = 4
 LOCK_WAIT_SECONDS = 8
 MIGRATION_LOCK = 0x7465616D
+# A database that vanishes from the network is noticed in about 15 seconds. The URL may override these.
+POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 15_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 5,
+    "keepalives_count": 2,
+    "client_encoding": "utf8",
+    "fallback_application_name": "teamwright",
+}
 
 
 def _refuse(message: str) -> ConfigError:
     return ConfigError([Problem("environment", "DATABASE_URL", message)])
 
 
-def resolve_url(text: str, root: Path) -> URL:
+def resolve_url(text: str | URL, root: Path) -> URL:
     """The URL with a SQLite path made absolute, and PostgreSQL's driver named."""
     try:
         url = make_url(text)
@@ -38,18 +50,37 @@ def resolve_url(text: str, root: Path) -> URL:
     return url.set(drivername="sqlite", database=str((root / url.database).resolve()))
 
 
-def open_engine(url: URL) -> Engine:
+def shown(url: URL) -> str:
+    """Without its password."""
+    return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
+
+
+@contextmanager
+def clear_errors(url: URL) -> Iterator[None]:
     try:
-        return _open_sqlite(url) if url.get_backend_name() == "sqlite" else _open_postgres(url)
+        yield
     except (DBAPIError, OSError) as error:
-        cause = str(getattr(error, "orig", error)).strip()
-        raise _refuse(f"cannot open {url.set(query={}).render_as_string()}: {cause}") from None
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        raise _refuse(f"cannot open {shown(url)}: {cause}") from None
+
+
+def open_engine(url: URL) -> Engine:
+    """Its connections commit each statement at once, until `begin_writing`."""
+    with clear_errors(url):
+        return _open_sqlite(url) if url.get_backend_name() == "sqlite" else _open_postgres(url)
 
 
 def begin_writing(connection: Connection) -> None:
     """SQLite must take its write lock before the first read, or a later write fails without waiting."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    sqlite = connection.dialect.name == "sqlite"
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
+
+
+def lock_schema(connection: Connection) -> None:
+    """Begins a transaction in PostgreSQL, for which replicas that start together take turns."""
+    begin_writing(connection)
+    connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
 
 
 def _open_sqlite(url: URL) -> Engine:
@@ -65,27 +96,27 @@ def _open_sqlite(url: URL) -> Engine:
     # Switching to WAL does not wait for other processes that are starting at the same moment.
     with FileLock(f"{path}-setup"), engine.connect() as connection:
         connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        _migrate(connection)
+        _migrate(connection, begin_writing)
     return engine
 
 
 def _open_postgres(url: URL) -> Engine:
-    arguments = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "client_encoding": "utf8"}
+    arguments = {name: value for name, value in POSTGRES_OPTIONS.items() if name not in url.query} | {
+        "autocommit": True
+    }
     engine = create_engine(url, connect_args=arguments, pool_size=READERS + 1, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def limit_locks(connection: DBAPIConnection, _: object) -> None:
         # A replica that freezes inside a transaction must not keep its row locks.
         connection.cursor().execute("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")
-        connection.commit()
 
     with engine.connect() as connection:
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
-        _migrate(connection)
+        _migrate(connection, lock_schema)
     return engine
 
 
-def _migrate(connection: Connection) -> None:
+def _migrate(connection: Connection, lock: Callable[[Connection], None]) -> None:
     known = inspect(connection).has_table("tw_version")
     found = connection.exec_driver_sql("SELECT version_num FROM tw_version").scalar() if known else None
     if found == REVISION:
@@ -98,6 +129,6 @@ def _migrate(connection: Connection) -> None:
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    begin_writing(connection)
+    lock(connection)
     command.upgrade(config, "head")
     connection.commit()
