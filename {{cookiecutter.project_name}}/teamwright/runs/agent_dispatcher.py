@@ -46,6 +46,8 @@ class AgentDispatcher:
         given = Attachments(ask.images, ask.history if isinstance(ask, AskWithHistory) else [])
         named = digest(caller, ask.agent_name, ask.identifier) if ask.identifier else None
         now = time.time()
+        # Tokens reach only the listeners of the process that runs the run.
+        queued = self._settings.accept_only and not ask.stream
         run = RunRecord(
             id=new_id(),
             caller=caller,
@@ -53,8 +55,8 @@ class AgentDispatcher:
             agent=ask.agent_name,
             message=ask.message,
             identifier=ask.identifier,
-            status="running",
-            owner=self.scheduler.owner,
+            status="queued" if queued else "running",
+            owner=None if queued else self.scheduler.owner,
             created_at=now,
             updated_at=now,
             image_count=len(ask.images),
@@ -67,12 +69,18 @@ class AgentDispatcher:
         created: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._spawn(run.id, self._begin(run, given, created))
         if (run_id := await asyncio.shield(created)) == run.id:
+            if queued:
+                await self.scheduler.submit(run_id)
             return subscription
         return self.hub.subscribe(run_id, caller, deltas=ask.stream)
 
+    @property
+    def has_room(self) -> bool:
+        return not self.draining and len(self.tasks) < self._settings.max_runs_in_flight
+
     def advance(self, run_id: str) -> asyncio.Task[None] | None:
         """Takes a queued run, unless this process is full or shutting down."""
-        if self.draining or len(self.tasks) >= self._settings.max_runs_in_flight:
+        if not self.has_room:
             return None
         if run_id in self.tasks and run_id not in self.attempts:
             return self.tasks[run_id]
@@ -154,7 +162,7 @@ class AgentDispatcher:
         return task
 
     async def _begin(self, run: RunRecord, given: Attachments, created: asyncio.Future[str]) -> None:
-        team, first = self.team, changes.status_event(run, "running", "started")
+        team, first = self.team, changes.status_event(run, run.status, "started")
         try:
             stored, history = await self.store.runs.create(run, first, given, team.history_size)
         except Exception as error:
@@ -163,7 +171,8 @@ class AgentDispatcher:
         created.set_result(stored.id)
         if stored is run:
             self.hub.publish(run, [first])
-            await self._attempt(Attempt(run, [first], given, history, team, self.store, self.hub))
+            if run.owner:
+                await self._attempt(Attempt(run, [first], given, history, team, self.store, self.hub))
 
     async def _resume(self, run_id: str, after: asyncio.Task[None] | None) -> None:
         if after:
