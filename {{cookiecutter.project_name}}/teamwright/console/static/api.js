@@ -32,7 +32,9 @@ export async function request(url, { body, headers, ...options } = {}) {
       ...(key && { Authorization: `Bearer ${key}` }),
     },
   }).catch((error) => {
-    throw error.name === "AbortError" ? error : new ApiError(0, "The server cannot be reached. Check that it is running.");
+    throw error.name === "AbortError"
+      ? error
+      : new ApiError(0, "The server cannot be reached. Check that it is running.");
   });
   if (response.ok) return response;
   if (response.status === 401) {

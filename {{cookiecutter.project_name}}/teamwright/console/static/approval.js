@@ -22,14 +22,28 @@ const UNKNOWN_OUTCOME =
 export function approvalCard(runId, approval, onDecided) {
   const editor = h("textarea.code", { spellcheck: "false", autocapitalize: "off" });
   const editing = h("label.editor", { hidden: true }, "Arguments, as JSON", editor);
-  const shown = h("div.arguments", {}, Object.keys(approval.arguments).length ? exact(approval.arguments) : "No arguments.");
+  const shown = h(
+    "div.arguments",
+    {},
+    Object.keys(approval.arguments).length ? exact(approval.arguments) : "No arguments.",
+  );
   const reason = h("input", { type: "text", "aria-label": "Reason", placeholder: "Reason for rejecting (optional)" });
   const problem = h("p.problem", { role: "alert", hidden: true });
-  const approve = button("Approve", () => (editing.hidden ? decide({ decision: "approve" }) : approveEdit()), ".primary");
+  const approve = button(
+    "Approve",
+    () => (editing.hidden ? decide({ decision: "approve" }) : approveEdit()),
+    ".primary",
+  );
   const edit = button("Edit", toggleEditor);
-  const reject = button("Reject", () => decide({ decision: "reject", reason: reason.value.trim() || undefined }), ".danger");
+  const reject = button(
+    "Reject",
+    () => decide({ decision: "reject", reason: reason.value.trim() || undefined }),
+    ".danger",
+  );
   const card = h("section.approval", { "aria-label": `Decision on ${approval.tool}` });
   let sending = false;
+  // The first click of two can close a card, and so move the next card's button under the second.
+  card.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
 
   function toggleEditor() {
     editing.hidden = !editing.hidden;

@@ -25,7 +25,9 @@ function picture(runId, file) {
     if (!isIntersecting) return;
     watcher.disconnect();
     // A data: URL has no origin, so an SVG cannot reach the key even when opened in a tab of its own.
-    await load(runId, file, file.media_type).then(dataUrl).then((url) => (image.src = url), report);
+    await load(runId, file, file.media_type)
+      .then(dataUrl)
+      .then((url) => (image.src = url), report);
   });
   watcher.observe(image);
   return image;

@@ -31,7 +31,10 @@ export class Composer {
       // Office programs put a picture of copied text beside the text.
       if (!clipboardData.types.includes("text/plain")) this.#attach(clipboardData.files);
     });
-    byId("chat").addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+    byId("chat").addEventListener(
+      "dragover",
+      (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+    );
     byId("chat").addEventListener("drop", (event) => {
       if (!event.dataTransfer.files.length) return;
       event.preventDefault();
@@ -56,7 +59,10 @@ export class Composer {
 
   offer(ids) {
     const chosen = agent.value;
-    fill(agent, ids.map((id) => h("option", { value: id }, id)));
+    fill(
+      agent,
+      ids.map((id) => h("option", { value: id }, id)),
+    );
     this.agent = chosen;
   }
 
@@ -77,7 +83,10 @@ export class Composer {
     byId("stop").hidden = !run;
     byId("send").disabled = Boolean(run) || this.#sending;
     const paused = run?.info.status === "awaiting_approval";
-    say(byId("composer-hint"), paused ? "This thread is waiting for your decision." : "Enter sends. Shift+Enter starts a new line.");
+    say(
+      byId("composer-hint"),
+      paused ? "This thread is waiting for your decision." : "Enter sends. Shift+Enter starts a new line.",
+    );
   }
 
   #fit() {
@@ -119,7 +128,8 @@ export class Composer {
   /** The same question keeps its key until it gets through, so sending it again cannot start a second run. */
   #keyFor(body) {
     const request = location.hash + JSON.stringify(body);
-    if (this.#attempt.request !== request) this.#attempt = { request, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    if (this.#attempt.request !== request)
+      this.#attempt = { request, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     return this.#attempt.key;
   }
 
@@ -128,7 +138,11 @@ export class Composer {
     const images = [...this.#images];
     if (this.#sending || this.#openRun) return;
     if (!text.trim()) return this.#complain(images.length ? "Write a question to go with the image." : "");
-    const body = { agent_name: this.agent, message: text, images: images.length ? images.map(({ url }) => url) : undefined };
+    const body = {
+      agent_name: this.agent,
+      message: text,
+      images: images.length ? images.map(({ url }) => url) : undefined,
+    };
     this.#sending = true;
     this.#complain("");
     this.write("");

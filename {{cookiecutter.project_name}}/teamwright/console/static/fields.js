@@ -8,19 +8,25 @@ const MAX_ITEMS = 200;
 const MAX_DEPTH = 4;
 const MAX_COLUMNS = 8;
 // Controls that hide or reorder text, and so could make an argument look like another.
-const INVISIBLE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+const INVISIBLE =
+  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
-const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value) && !isExactNumber(value);
+const isRecord = (value) =>
+  value !== null && typeof value === "object" && !Array.isArray(value) && !isExactNumber(value);
 const isScalar = (value) => !isRecord(value) && !Array.isArray(value);
-const reveal = (text) => text.replace(INVISIBLE, (sign) => `⟨U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
+const reveal = (text) =>
+  text.replace(INVISIBLE, (sign) => `⟨U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
 
 const EXACT = { label: reveal, text: (text) => h("span.literal", {}, reveal(text) || '""') };
 const READABLE = {
   label: (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase()),
   text(text) {
-    if (/^https?:\/\/\S+$/i.test(text)) return h("a", { href: text, target: "_blank", rel: "noopener noreferrer" }, text);
+    if (/^https?:\/\/\S+$/i.test(text))
+      return h("a", { href: text, target: "_blank", rel: "noopener noreferrer" }, text);
     // A short value may be an id or a formula, whose underscores and stars are not emphasis.
-    return /\n|\*\*.+\*\*|`.+`|\]\(/.test(text.slice(0, 200)) || text.length > 200 ? markdown(text) : h("span.literal", {}, text);
+    return /\n|\*\*.+\*\*|`.+`|\]\(/.test(text.slice(0, 200)) || text.length > 200
+      ? markdown(text)
+      : h("span.literal", {}, text);
   },
 };
 
@@ -37,8 +43,17 @@ function show(value, style, depth) {
   if (!entries.length) return h("span.muted", {}, "None");
   if (entries.length > MAX_ITEMS || depth > MAX_DEPTH) return h("pre", { tabindex: 0 }, reveal(pretty(value)));
   const inner = (item) => show(item, style, depth + 1);
-  if (Array.isArray(value)) return table(value, style, inner) ?? h("ul.items", {}, value.map((item) => h("li", {}, inner(item))));
-  const field = ([name, item]) => h(isScalar(item) ? "div" : "div.nested", {}, h("dt", {}, style.label(name)), h("dd", {}, inner(item)));
+  if (Array.isArray(value))
+    return (
+      table(value, style, inner) ??
+      h(
+        "ul.items",
+        {},
+        value.map((item) => h("li", {}, inner(item))),
+      )
+    );
+  const field = ([name, item]) =>
+    h(isScalar(item) ? "div" : "div.nested", {}, h("dt", {}, style.label(name)), h("dd", {}, inner(item)));
   return h("dl.fields", {}, entries.map(field));
 }
 
@@ -47,7 +62,16 @@ function table(rows, style, inner) {
   if (!rows.every((row) => isRecord(row) && Object.values(row).every(isScalar))) return null;
   const columns = [...new Set(rows.flatMap(Object.keys))];
   if (!columns.length || columns.length > MAX_COLUMNS) return null;
-  const line = (row) => h("tr", {}, columns.map((name) => h("td", {}, Object.hasOwn(row, name) && inner(row[name]))));
-  const head = h("tr", {}, columns.map((name) => h("th", {}, style.label(name))));
+  const line = (row) =>
+    h(
+      "tr",
+      {},
+      columns.map((name) => h("td", {}, Object.hasOwn(row, name) && inner(row[name]))),
+    );
+  const head = h(
+    "tr",
+    {},
+    columns.map((name) => h("th", {}, style.label(name))),
+  );
   return h("table", { tabindex: 0 }, h("thead", {}, head), h("tbody", {}, rows.map(line)));
 }

@@ -28,7 +28,16 @@ let current = [];
 let requests = 0;
 
 const link = ({ href, title, detail, status }) =>
-  h("li", {}, h("a", { href, "data-status": status }, h("span.title", { dir: "auto" }, title || "Untitled"), h("span.detail", {}, detail)));
+  h(
+    "li",
+    {},
+    h(
+      "a",
+      { href, "data-status": status },
+      h("span.title", { dir: "auto" }, title || "Untitled"),
+      h("span.detail", {}, detail),
+    ),
+  );
 
 export async function refreshHistory() {
   const ticket = ++requests;

@@ -7,12 +7,15 @@ import { showBanners, showPane } from "./frame.js";
 import { markHistory, refreshHistory } from "./history.js";
 import { inbox, refreshInbox } from "./inbox.js";
 import { report } from "./notices.js";
+import { stateOf } from "./run.js";
 import { pinToEnd } from "./scrolling.js";
 import { drawTeam, leaders, lightTeam } from "./team.js";
 import { Thread } from "./thread.js";
 import { Timeline } from "./timeline.js";
 
 const POLL_MS = 5000;
+const FULL_POLL_MS = 30_000;
+const WATCHED_RUNS = 10;
 const view = byId("view");
 const welcome = h("div.welcome");
 const composer = new Composer(send);
@@ -20,13 +23,14 @@ let team = { agents: [] };
 let thread = null;
 let timeline;
 let listedState = "";
+let seen = {};
 
 const actions = {
   inspect(run) {
     history.replaceState(null, "", path`#/runs/${run.id}`);
     thread.select(run);
     showPane("inspector");
-    byId("timeline").focus({ preventScroll: true });
+    byId("timeline").focus();
   },
   reuse(run) {
     composer.agent = run.info.agent_name;
@@ -56,8 +60,17 @@ function talkTo(id) {
 
 function showWelcome() {
   const agent = team.agents.find(({ id }) => id === composer.agent);
-  const examples = agent?.examples.map((text) => h("li", {}, button(text, () => composer.ask(text))));
-  fill(welcome, agent && [h("h2", {}, "Ask ", agent.id), h("p.muted", {}, agent.description), h("ul.examples", {}, examples)]);
+  const examples = agent?.examples.map((text) =>
+    h(
+      "li",
+      {},
+      button(text, () => composer.ask(text)),
+    ),
+  );
+  fill(
+    welcome,
+    agent && [h("h2", {}, "Ask ", agent.id), h("p.muted", {}, agent.description), h("ul.examples", {}, examples)],
+  );
 }
 
 function showThreadState() {
@@ -70,7 +83,7 @@ function showThreadState() {
     markHistory(run ? [path`#/threads/${run.info.thread_id}`, path`#/runs/${run.id}`] : []);
   }
   timeline?.update();
-  const state = run ? [run.id, run.info.status, run.info.approvals.length].join() : "";
+  const state = run ? stateOf(run.info) : "";
   if (state && state !== listedState) refreshLists().catch(report);
   listedState = state;
 }
@@ -105,7 +118,10 @@ async function openLink(opened, kind, encodedId) {
     if (opened !== thread) return;
     const why = error.status === 404 ? "It may have been deleted, or belong to another key." : "";
     byId("composer").hidden = true;
-    fill(view, h("div.welcome", {}, h("h2", {}, "This link cannot be opened"), h("p", {}, error.message), h("p.muted", {}, why)));
+    fill(
+      view,
+      h("div.welcome", {}, h("h2", {}, "This link cannot be opened"), h("p", {}, error.message), h("p.muted", {}, why)),
+    );
   }
 }
 
@@ -120,14 +136,22 @@ async function refreshTeam() {
   composer.offer([...ordered].filter((agent) => agent.public).map(({ id }) => id));
 }
 
-const refreshLists = () => Promise.all([refreshHistory(), refreshInbox()]);
+async function refreshLists() {
+  await Promise.all([refreshHistory(), refreshInbox()]);
+  say(byId("unreachable"), "");
+}
 
+/** While nothing happens this takes two requests. Changes to older runs wait for a poll that reads everything. */
 async function poll() {
   try {
     await refreshTeam();
+    const { runs } = await call(`api/runs?limit=${WATCHED_RUNS}`);
+    const latest = runs.map(({ run }) => stateOf(run)).join();
+    if (latest === seen.runs && Date.now() < seen.at + FULL_POLL_MS) return;
     await refreshLists();
-    say(byId("unreachable"), "");
+    seen = { runs: latest, at: Date.now() };
   } catch (error) {
+    seen = {};
     return say(byId("unreachable"), error.message);
   }
   await thread.poll().catch(report);
@@ -140,6 +164,7 @@ async function keepPolling() {
 }
 
 byId("agent").addEventListener("change", showWelcome);
+byId("skip").addEventListener("click", () => talkTo(composer.agent));
 byId("new-thread").addEventListener("click", () => setTimeout(() => byId("message").focus()));
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || poll());

@@ -27,7 +27,8 @@ export class Row {
   }
 
   tag(text, tone = "plain") {
-    if (![...this.#tags.children].some((tag) => tag.textContent === text)) this.#tags.append(h(`span.tag.${tone}`, {}, text));
+    if (![...this.#tags.children].some((tag) => tag.textContent === text))
+      this.#tags.append(h(`span.tag.${tone}`, {}, text));
     return this;
   }
 
@@ -55,7 +56,10 @@ export class Row {
   redraw() {
     if (!this.details.open) return;
     const parts = this.#details().filter(([, content]) => content);
-    const blocks = parts.flatMap(([heading, content]) => [heading && h("h4", {}, heading), h("div.value", {}, content)]);
+    const blocks = parts.flatMap(([heading, content]) => [
+      heading && h("h3", {}, heading),
+      h("div.value", {}, content),
+    ]);
     fill(this.#body, blocks.length ? blocks : h("p.muted", {}, "Nothing more was recorded."));
   }
 }

@@ -6,6 +6,9 @@ import { report } from "./notices.js";
 const RETRY_MS = 1000;
 const CHANGES_REPLY = new Set(["status", "approval", "decision"]);
 
+/** Differs whenever a run has moved on in a way that lists show. */
+export const stateOf = (info) => [info.id, info.status, ...info.approvals.map(({ id }) => id)].join();
+
 export class Run extends EventTarget {
   /** The stored events read so far. */
   events = [];
@@ -61,8 +64,7 @@ export class Run extends EventTarget {
 
   /** Takes a reply from a list as a hint that someone else has moved the run on. */
   compare({ run }) {
-    const state = (info) => [info.status, info.updated_at, info.approvals.length].join();
-    if (!this.#following && state(run) !== state(this.info)) this.#follow();
+    if (!this.#following && stateOf(run) !== stateOf(this.info)) this.#follow();
   }
 
   async cancel() {
@@ -99,7 +101,9 @@ export class Run extends EventTarget {
 
   #rest() {
     // After a pause the run is already under way again; after a lost connection the server needs a moment.
-    return new Promise((resolve) => setTimeout(resolve, this.events.at(-1)?.type === "done" && !this.#stale ? 100 : RETRY_MS));
+    return new Promise((resolve) =>
+      setTimeout(resolve, this.events.at(-1)?.type === "done" && !this.#stale ? 100 : RETRY_MS),
+    );
   }
 
   async #connect() {
@@ -114,7 +118,8 @@ export class Run extends EventTarget {
     const wasActive = this.active;
     for await (const batch of batches) {
       batch.forEach((event) => this.#take(event));
-      if (batch.some((event) => CHANGES_REPLY.has(event.type) || event.artifacts?.length)) this.#refresh().catch(() => {});
+      if (batch.some((event) => CHANGES_REPLY.has(event.type) || event.artifacts?.length))
+        this.#refresh().catch(() => {});
       this.dispatchEvent(new Event("change"));
     }
     await this.#refresh();
@@ -149,6 +154,8 @@ export class Run extends EventTarget {
   #take(event) {
     if (event.seq) this.events.push(event);
     if (event.type === "done") return;
+    if (event.type === "decision")
+      for (const worker of this.working.values()) worker.waitsFor.delete(event.approval_id);
     const scope = event.scope || this.id;
     if (event.type === "checkpoint") {
       this.working.delete(scope);
@@ -172,6 +179,9 @@ export class Run extends EventTarget {
     } else if (event.type === "route") {
       worker.waitsFor.add(event.call_id);
       this.#worker(event.call_id, event.to);
+    } else if (event.type === "approval") {
+      worker.waitsFor.add(event.id);
+      worker.tools.delete(event.call_id);
     } else if (event.type === "tool_call") {
       worker.tools.set(event.call_id, event.tool);
     } else if (event.type === "tool_result") {

@@ -32,17 +32,31 @@ export function drawTeam({ agents, tools }, talkTo) {
     const agent = known.get(id);
     const children = unfolded.has(id) ? [] : childrenOf(agent).filter((child) => known.has(child.id));
     unfolded.add(id);
-    const role = note ?? (agent.type === "react_agent" && agent.tools.length ? count(agent.tools.length, "tool") : KINDS[agent.type]);
-    const attributes = { type: "button", "data-agent": id, "aria-expanded": "false", title: agent.description, onclick: () => describe(agent) };
+    const role =
+      note ??
+      (agent.type === "react_agent" && agent.tools.length ? count(agent.tools.length, "tool") : KINDS[agent.type]);
+    const attributes = {
+      type: "button",
+      "data-agent": id,
+      "aria-expanded": "false",
+      title: agent.description,
+      onclick: () => describe(agent),
+    };
     const name = id.split(/(?<=[_-])/).flatMap((part) => [part, h("wbr")]);
     const node = h("button.node", attributes, h("span.name", {}, name), h("span.role", {}, role));
-    return h(note === "reviews" ? "li.reviewer" : "li", {}, node, children.length > 0 && h("ul", {}, children.map(branch)));
+    return h(
+      note === "reviews" ? "li.reviewer" : "li",
+      {},
+      node,
+      children.length > 0 && h("ul", {}, children.map(branch)),
+    );
   }
 
   function describe(agent) {
     const opening = card.dataset.agent !== agent.id;
     card.dataset.agent = opening ? agent.id : "";
-    for (const node of drawing.querySelectorAll(".node")) node.ariaExpanded = String(node.dataset.agent === card.dataset.agent);
+    for (const node of drawing.querySelectorAll(".node"))
+      node.ariaExpanded = String(node.dataset.agent === card.dataset.agent);
     fill(card, opening && details(agent, tools, talkTo));
   }
 
@@ -53,14 +67,21 @@ export function drawTeam({ agents, tools }, talkTo) {
 function details(agent, tools, talkTo) {
   const chip = (name) => {
     const tool = tools.find((other) => other.name === name);
-    return h("li", { title: tool?.description }, h("code", {}, name), tool?.approval && h("span.tag.wait", {}, "asks first"));
+    return h(
+      "li",
+      { title: tool?.description },
+      h("code", {}, name),
+      tool?.approval && h("span.tag.wait", {}, "asks first"),
+    );
   };
   return [
     h("h3", {}, agent.id),
     h("p.muted", {}, dotted(KINDS[agent.type], agent.model, agent.approval && "a person approves each task")),
     h("p", {}, agent.description),
     agent.tools.length > 0 && h("ul.tools", {}, agent.tools.map(chip)),
-    agent.public ? button("Talk to this agent", () => talkTo(agent.id)) : h("p.muted", {}, "Only its team can call this agent."),
+    agent.public
+      ? button("Talk to this agent", () => talkTo(agent.id))
+      : h("p.muted", {}, "Only its team can call this agent."),
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { before, call, path, request } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { STATUS } from "./format.js";
+import { STATUS, when } from "./format.js";
 import { announce, report } from "./notices.js";
 import { Run } from "./run.js";
 import { Turn } from "./turn.js";
@@ -25,8 +25,15 @@ export class Thread extends EventTarget {
   /** `actions` has `inspect(run)`, `reuse(run)`, `reload()` and `deleted()`. */
   constructor(actions) {
     super();
-    this.actions = { ...actions, isFirst: (run) => !this.#cursor && this.#list.firstChild === this.#turns.get(run.id).element };
-    fill(this.#header, this.#title, button("Delete thread", () => this.#delete().catch(report), ".quiet"));
+    this.actions = {
+      ...actions,
+      isFirst: (run) => !this.#cursor && this.#list.firstChild === this.#turns.get(run.id).element,
+    };
+    fill(
+      this.#header,
+      this.#title,
+      button("Delete thread", () => this.#delete().catch(report), ".quiet"),
+    );
   }
 
   get signal() {
@@ -61,7 +68,7 @@ export class Thread extends EventTarget {
     this.#starting = true;
     try {
       const run = await Run.start({ ...body, thread_id: this.id ?? undefined }, idempotencyKey, this.signal);
-      if (!this.id) this.#name(run.message);
+      if (!this.id) this.#showStart(run.info.created_at);
       this.id = run.info.thread_id;
       if (!this.#turns.has(run.id)) this.#list.append(this.#add(run));
       this.select(this.#turns.get(run.id).run);
@@ -95,8 +102,8 @@ export class Thread extends EventTarget {
     }
   }
 
-  #name(title) {
-    this.#title.textContent = title || "Untitled";
+  #showStart(time) {
+    this.#title.textContent = `Started ${when(time)}`;
     this.#header.hidden = false;
   }
 
@@ -113,7 +120,7 @@ export class Thread extends EventTarget {
 
   async #loadPage() {
     const page = await call(path`api/threads/${this.id}?limit=100` + before(this.#cursor), { signal: this.signal });
-    this.#name(page.title);
+    this.#showStart(page.created_at);
     this.#cursor = page.next;
     const unseen = page.runs.filter((reply) => !this.#turns.has(reply.run.id));
     this.#list.prepend(...unseen.map((reply) => this.#add(new Run(reply, this.signal))));

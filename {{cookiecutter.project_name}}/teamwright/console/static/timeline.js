@@ -9,7 +9,12 @@ import { Row } from "./row.js";
 
 const WITHHELD = "An output guardrail covers this step, so its text is not shown here.";
 const VIA = { rule: "by rule", sticky: "follow-up", review: "reviewer" };
-const OUTCOMES = { error: ["error", "bad"], invalid: ["invalid", "bad"], rejected: ["not run", "plain"], unknown: ["outcome unknown", "wait"] };
+const OUTCOMES = {
+  error: ["error", "bad"],
+  invalid: ["invalid", "bad"],
+  rejected: ["not run", "plain"],
+  unknown: ["outcome unknown", "wait"],
+};
 const DECISIONS = { approve: ["approved", "good"], edit: ["edited", "good"], reject: ["rejected", "bad"] };
 const RESTARTS = {
   recovered: ["Recovered", "The server stopped during this run, which went on from its last recorded step."],
@@ -51,8 +56,12 @@ export class Timeline {
     for (; this.#drawn < events.length; this.#drawn++) this.#draw(events[this.#drawn]);
     this.#tree.style.setProperty("--span", Math.max(this.#now, 0.001));
     this.#tree.dataset.status = info.status;
-    const totals = dotted(events.length && duration(this.#now), !this.run.active && spending(info.usage));
-    fill(this.#head, h("span.status", { "data-status": info.status }, STATUS[info.status]), h("span.muted", {}, totals));
+    const totals = !this.run.active && dotted(events.length && duration(this.#now), spending(info.usage));
+    fill(
+      this.#head,
+      h("span.status", { "data-status": info.status }, STATUS[info.status]),
+      h("span.muted", {}, totals),
+    );
     if (!open && events.at(-1)?.type === "done") this.#abandon();
   }
 
@@ -60,14 +69,18 @@ export class Timeline {
   #clock(event) {
     this.#zero ??= event.at;
     if (this.#pausedAt) this.#zero += event.at - this.#pausedAt;
-    this.#pausedAt = event.type === "done" || (this.#pausedAt && event.type === "decision") ? event.at : null;
+    const paused =
+      event.type === "done" || event.status === "awaiting_approval" || (this.#pausedAt && event.type === "decision");
+    this.#pausedAt = paused ? event.at : null;
     this.#now = Math.max(this.#now, event.at - this.#zero);
     return Math.max(0, event.at - this.#zero);
   }
 
   #draw(event) {
     const at = this.#clock(event);
-    const scope = this.#scopes.get(event.scope || this.run.id) ?? this.#openScope(event.scope || this.run.id, event.agent, null, at);
+    const scope =
+      this.#scopes.get(event.scope || this.run.id) ??
+      this.#openScope(event.scope || this.run.id, event.agent, null, at);
     const handlers = {
       status: this.#status,
       message: this.#message,
@@ -105,7 +118,12 @@ export class Timeline {
     this.#begin(parent, scope.row, at).describe(() => {
       const { route, end } = scope;
       const asked = route ? route.task : this.run.message;
-      return [["Task", text(asked)], ["Answer", end?.answer && exact(end.answer.value)], ["Usage", end && spending(end.usage)], withheld(end ?? route ?? {})];
+      return [
+        ["Task", text(asked)],
+        ["Answer", end?.answer && exact(end.answer.value)],
+        ["Usage", end && spending(end.usage)],
+        withheld(end ?? route ?? {}),
+      ];
     });
     return scope;
   }
@@ -129,7 +147,9 @@ export class Timeline {
     const { usage } = event;
     const row = new Row("model", event.model ?? "model", dotted(tokens(usage), cost(usage)));
     if (event.reasoning) row.tag("reasoning");
-    const counted = tokens(usage) ? `${usage.input_tokens.toLocaleString("en")} tokens in, ${usage.output_tokens.toLocaleString("en")} out` : "";
+    const counted = tokens(usage)
+      ? `${usage.input_tokens.toLocaleString("en")} tokens in, ${usage.output_tokens.toLocaleString("en")} out`
+      : "";
     this.#add(scope, row.begin(Math.max(0, at - event.seconds)).end(at)).describe(() => [
       ["Reasoning", text(event.reasoning)],
       ["Text", text(event.text)],
@@ -143,7 +163,10 @@ export class Timeline {
     this.#interrupt(this.#calls.get(event.call_id));
     const row = this.#begin(scope, new Row("tool", event.tool), at);
     if (event.attempt) row.tag(`attempt ${event.attempt + 1}`);
-    this.#calls.set(event.call_id, row.describe(() => [["Arguments", text(event.arguments)], withheld(event)]));
+    this.#calls.set(
+      event.call_id,
+      row.describe(() => [["Arguments", text(event.arguments)], withheld(event)]),
+    );
   }
 
   #toolResult(event, scope, at) {
@@ -187,7 +210,9 @@ export class Timeline {
 
   #guardrail(event, scope) {
     const row = this.#add(scope, new Row("check", "Guardrail", event.stage));
-    row.tag(...(event.passed ? ["passed", "good"] : ["blocked", "bad"])).describe(() => [["Reason", text(event.reason)]]);
+    row
+      .tag(...(event.passed ? ["passed", "good"] : ["blocked", "bad"]))
+      .describe(() => [["Reason", text(event.reason)]]);
   }
 
   #progress(event, scope) {
@@ -204,7 +229,10 @@ export class Timeline {
     if (!error) return;
     const [title, nextStep] = advice(error.code);
     const row = new Row(error.code === "cancelled" ? "check" : "failed", title);
-    this.#add(null, row).describe(() => [["Cause", text(error.message)], ["What to do", nextStep]]);
+    this.#add(null, row).describe(() => [
+      ["Cause", text(error.message)],
+      ["What to do", nextStep],
+    ]);
   }
 
   #interrupt(row) {

@@ -27,7 +27,16 @@ export class Turn {
   constructor(run, actions) {
     this.run = run;
     this.actions = actions;
-    const answer = h("div.answer", {}, this.#author, this.#prose, this.#outcome, this.#files, this.#approvals, this.#activity);
+    const answer = h(
+      "div.answer",
+      {},
+      this.#author,
+      this.#prose,
+      this.#outcome,
+      this.#files,
+      this.#approvals,
+      this.#activity,
+    );
     this.element = h("article.turn", { tabindex: -1 }, this.#question(), answer, this.#footer());
     this.element.addEventListener("rendered", () => this.#linkFiles());
     run.addEventListener("change", () => this.#update());
@@ -38,7 +47,13 @@ export class Turn {
     const { message, images, imageCount } = this.run;
     const pictures = images.map((src) => h("img", { src, alt: "Attached image" }));
     const note = !pictures.length && imageCount > 0 && h("span.muted", {}, `${count(imageCount, "image")} attached`);
-    return h("div.question", {}, pictures.length > 0 && h("div.pictures", {}, pictures), h("p", { dir: "auto" }, message), note);
+    return h(
+      "div.question",
+      {},
+      pictures.length > 0 && h("div.pictures", {}, pictures),
+      h("p", { dir: "auto" }, message),
+      note,
+    );
   }
 
   #footer() {
@@ -66,9 +81,21 @@ export class Turn {
     this.#shownReply = this.run.reply;
     this.element.dataset.status = info.status;
     say(this.#author, (info.status === "completed" && info.agent) || info.agent_name);
-    this.#usage.textContent = this.run.active ? "" : dotted(spending(info.usage), info.models.includes("offline") && "offline stand-in");
-    showList(this.#files, info.artifacts, (file) => `${file.name}/${file.size}`, (file) => artifact(info.id, file));
-    showList(this.#approvals, info.approvals, ({ id }) => id, (approval) => approvalCard(info.id, approval, () => this.run.moved()));
+    this.#usage.textContent = this.run.active
+      ? ""
+      : dotted(spending(info.usage), info.models.includes("offline") && "offline stand-in");
+    showList(
+      this.#files,
+      info.artifacts,
+      (file) => `${file.name}/${file.size}`,
+      (file) => artifact(info.id, file),
+    );
+    showList(
+      this.#approvals,
+      info.approvals,
+      ({ id }) => id,
+      (approval) => approvalCard(info.id, approval, () => this.run.moved()),
+    );
     if (statusChanged && !this.run.open) this.#showOutcome(info, error, answer);
   }
 
@@ -80,8 +107,11 @@ export class Turn {
     setMarkdown(this.#prose, completed && isProse ? output : "");
     fill(
       this.#outcome,
-      completed ? Object.keys(fields).length > 0 && h("div.structured", {}, readable(fields)) : this.#failure(error ?? { code: info.status }),
-      info.warnings.map((text) => h("p.warning", {}, text)),
+      completed
+        ? Object.keys(fields).length > 0 && h("div.structured", {}, readable(fields))
+        : this.#failure(error ?? { code: info.status }),
+      // The banner and the footer already name the stand-in.
+      info.warnings.filter((text) => !text.includes("offline stand-in")).map((text) => h("p.warning", {}, text)),
     );
     this.#linkFiles();
   }
@@ -103,7 +133,12 @@ export class Turn {
     const { active, working, info } = this.run;
     const busy = active ? [...working].filter(([, worker]) => !worker.waitsFor.size || worker.tools.size) : [];
     if (active && !busy.length) busy.push(["", { agent: info.agent_name, tools: new Map(), text: "", reasoning: "" }]);
-    showList(this.#activity, busy, ([scope]) => scope, () => h("li", {}, h("span.pulse"), h("span.doing"), h("span.tail")));
+    showList(
+      this.#activity,
+      busy,
+      ([scope]) => scope,
+      () => h("li", {}, h("span.pulse"), h("span.doing"), h("span.tail")),
+    );
     busy.forEach(([, worker], index) => {
       const [, doing, tail] = this.#activity.children[index].children;
       const tools = [...new Set(worker.tools.values())].join(", ");
@@ -117,7 +152,8 @@ export class Turn {
   #linkFiles() {
     for (const anchor of this.element.querySelectorAll("a[data-file]")) {
       const file = this.run.info.artifacts.find(({ name }) => name === anchor.dataset.file);
-      if (file) anchor.replaceWith(button(anchor.textContent, () => download(this.run.id, file).catch(report), ".link"));
+      if (file)
+        anchor.replaceWith(button(anchor.textContent, () => download(this.run.id, file).catch(report), ".link"));
     }
   }
 }
