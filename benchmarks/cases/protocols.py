@@ -71,8 +71,8 @@ async def _ag_ui(client: Client) -> None:
         "state": {},
         "tools": [],
         "context": [],
-        "forwardedProps": {"agent_name": SUPERVISOR},
+        "forwardedProps": {},
     }
-    async with client.post("/ag-ui", body) as response:
+    async with client.post(f"/ag-ui/{SUPERVISOR}", body) as response:
         deltas = [event["delta"] async for event in events(response) if event["type"] == "TEXT_MESSAGE_CONTENT"]
     client.check(ticket, "".join(deltas))
