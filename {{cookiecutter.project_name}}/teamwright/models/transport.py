@@ -107,7 +107,7 @@ class Endpoint:
             raise misshapen(f"{type(error).__name__}: {error}") from error
 
     async def _open(self, data: bytes | None, *, keep_alive: bool) -> aiohttp.ClientResponse:
-        method, tls = "POST" if data else "GET", _tls() if self.url.scheme == "https" else True
+        method, tls = "POST" if data else "GET", tls_context() if self.url.scheme == "https" else True
         session = self._transport.session(keep_alive=keep_alive)
         try:
             return await session.request(method, self.url, data=data, ssl=tls, **self._options)
@@ -185,7 +185,7 @@ def _is_loopback(host: str) -> bool:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     """The system's certificates, and certifi's for the Python builds on macOS that see none."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
