@@ -3,11 +3,21 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from dotenv import load_dotenv
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from teamwright.errors import ConfigError, Problem
 
@@ -16,6 +26,22 @@ SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN|PASSWORD|PASSWD|CREDENTIAL|AUTHORIZA
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 Commas = Annotated[list[str], BeforeValidator(lambda text: [part.strip() for part in text.split(",") if part.strip()])]
+
+
+def _web_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^/\s]+\S*", text):
+        raise ValueError("it is not a URL that starts with https:// or http://")
+    return text
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it."""
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+", origin := text.lower().rstrip("/")):
+        raise ValueError(f"'{text}' is not an origin such as https://app.example.com")
+    return origin
+
+
+WebUrl = Annotated[str, AfterValidator(_web_url)]
 
 
 class Settings(BaseModel):
@@ -33,11 +59,20 @@ class Settings(BaseModel):
     )
     log_dir: Path = Field(Path("logs"), description="The folder of the JSONL logs.")
     api_keys: dict[str, str] = Field({}, repr=False, description="`alice:SECRET,bob:SECRET`. The name is the caller.")
+    oidc_issuer: WebUrl | None = Field(None, description="Accept JWTs whose `iss` is exactly this.")
+    oidc_audience: str = Field("", validate_default=True, description="The `aud` of those JWTs. Required with them.")
+    oidc_jwks_url: WebUrl | None = Field(None, description="The issuer's keys. Default: found by OIDC discovery.")
+    rate_limit: str = Field("120000/minute", description="Requests per caller, such as `20/second;5000/day`, or `off`.")
+    redis_url: str | None = Field(
+        None, repr=False, description="Where processes share their counts for the rate limit."
+    )
+    otel_exporter_otlp_endpoint: WebUrl | None = Field(None, description="Send OpenTelemetry spans here, over HTTP.")
     cors_origins: Commas = Field([], description="Origins of other sites that may call the API, comma-separated.")
     retention_days: float | None = Field(None, gt=0, description="Delete threads idle for this long. Default: never.")
     shutdown_seconds: float = Field(25, ge=0, description="How long running tools may take to finish on SIGTERM.")
     accept_only: bool = Field(False, description="With PostgreSQL: leave every run that is not streamed to workers.")
     max_body_bytes: int = Field(25_000_000, gt=0, description="The largest request body.")
+    max_json_values: int = Field(50_000, gt=0, description="The most values in a JSON body.")
     max_message_chars: int = Field(200_000, gt=0, description="The longest message.")
     max_images: int = Field(10, ge=0, description="The most images in one request.")
     max_runs_in_flight: int = Field(2000, gt=0, description="The most runs that one process works on at once.")
@@ -57,6 +92,28 @@ class Settings(BaseModel):
             raise ValueError("it holds no NAME:SECRET entry")
         return keys
 
+    @field_validator("cors_origins")
+    @classmethod
+    def _parse_origins(cls, origins: list[str]) -> list[str]:
+        return [_origin(origin) for origin in origins]
+
+    @field_validator("oidc_audience")
+    @classmethod
+    def _goes_with_issuer(cls, audience: str, info: ValidationInfo) -> str:
+        if info.data.get("oidc_issuer") and not audience:
+            raise ValueError("set it with OIDC_ISSUER, or tokens meant for the issuer's other apps would work here")
+        return audience
+
+    @field_validator("rate_limit")
+    @classmethod
+    def _parse_rates(cls, text: str) -> str:
+        from limits import parse_many
+
+        with suppress(ValueError):
+            if text.lower() == "off" or all(limit.amount for limit in parse_many(text)):
+                return text.lower()
+        raise ValueError(f"'{text}' is not a rate such as 100/minute, or `off`")
+
     @classmethod
     def load(cls, root: Path = PROJECT_ROOT, overrides: Mapping[str, str] | None = None) -> Self:
         """Reads `root/.env` into the process's environment, where tools can see it too. Real variables win."""
@@ -70,8 +127,8 @@ class Settings(BaseModel):
         try:
             return cls.model_validate({**given, "root": root, "env": env})
         except ValidationError as error:
-            problems = [Problem("environment", str(e["loc"][0]).upper(), e["msg"]) for e in error.errors()]
-            raise ConfigError(problems) from None
+            causes = [(str(e["loc"][0]).upper(), e["msg"].removeprefix("Value error, ")) for e in error.errors()]
+            raise ConfigError([Problem("environment", *cause) for cause in causes]) from None
 
     @property
     def secrets(self) -> set[str]:

@@ -1,54 +1,69 @@
 """Who is calling, and whether they may. It runs before any route, the user's own included."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from teamwright.api.bodies import limited
+from teamwright.api.rate_limit import RateLimit
 from teamwright.api.responses import refusal
-from teamwright.errors import Forbidden, RequestError, TooLarge, Unauthorized
+from teamwright.errors import Forbidden, RequestError, Unauthorized
 from teamwright.runs.requests import LOCAL_CALLER
 from teamwright.settings import Settings
 
 # These hold no data.
-OPEN_PATHS = frozenset({"/", "/api/health", "/docs", "/openapi.json"})
-OPEN_PREFIX = "/console/"
+OPEN_PATH = re.compile(r"/?|/api/health|/docs|/openapi\.json|/console/[^/]+\.(js|css|svg)")
+# No name in API_KEYS can hold a colon.
+TOKEN_HOLDER = "oidc:"
 PROXY_HEADERS = frozenset({"forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip", "cf-connecting-ip"})
 
 
 class Access:
     """Leaves the caller's name in `request.state.caller`."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, rate_limit: RateLimit) -> None:
+        self._app, self._settings, self._rate_limit = app, settings, rate_limit
         # Looking up a digest takes the same time however much of a guess is right.
         self._callers = {hashlib.sha256(key.encode()).digest(): name for key, name in settings.api_keys.items()}
+        self._provider = None
+        if settings.oidc_issuer:
+            # Its cryptography is slow to import.
+            from teamwright.api.identity import Provider
+
+            self._provider = Provider(settings.oidc_issuer, settings.oidc_audience, settings.oidc_jwks_url)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
+        if scope["type"] == "lifespan" or _is_open(scope):
             return await self._app(scope, receive, send)
-        path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        if scope.get("method") in ("GET", "HEAD") and (path in OPEN_PATHS or path.startswith(OPEN_PREFIX)):
-            return await self._app(scope, receive, send)
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
         try:
-            caller = self._key_holder(headers) if self._callers else self._local_user(scope, headers)
-            if int(headers.get("content-length", 0)) > self._settings.max_body_bytes:
-                raise TooLarge(self._too_large)
+            keyed = self._callers or self._provider
+            caller = await self._bearer(headers) if keyed else self._local_user(scope, headers)
+            await self._rate_limit.count(caller)
+            if scope["type"] == "http":
+                receive = await limited(receive, headers, self._settings)
         except RequestError as error:
             return await refusal(error)(scope, receive, send)
+        except ClientDisconnect:
+            return
         scope.setdefault("state", {})["caller"] = caller
-        await self._app(scope, receive if "content-length" in headers else self._counted(receive), send)
+        await self._app(scope, receive, send)
 
-    def _key_holder(self, headers: Mapping[str, str]) -> str:
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        caller = self._callers.get(hashlib.sha256(key.strip().encode("latin-1")).digest())
-        if scheme.lower() != "bearer" or caller is None:
-            raise Unauthorized("Send one of the server's API_KEYS in the header `Authorization: Bearer SECRET`.")
-        return caller
+    async def _bearer(self, headers: Mapping[str, str]) -> str:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            secret = secret.strip(" \t")
+            if caller := self._callers.get(hashlib.sha256(secret.encode("latin-1")).digest()):
+                return caller
+            if self._provider and secret.count(".") == 2:
+                return TOKEN_HOLDER + await self._provider.subject(secret)
+        kinds = ["one of the server's API_KEYS"] * bool(self._callers) + ["an OIDC token"] * bool(self._provider)
+        raise Unauthorized(f"Send {' or '.join(kinds)} in the header `Authorization: Bearer SECRET`.")
 
     def _local_user(self, scope: Scope, headers: Mapping[str, str]) -> str:
         host = headers.get("host", "")
@@ -67,21 +82,11 @@ class Access:
             raise Forbidden("Another site may not call this server. To allow one, name it in CORS_ORIGINS.")
         return LOCAL_CALLER
 
-    def _counted(self, receive: Receive) -> Receive:
-        room = self._settings.max_body_bytes
 
-        async def counted() -> Message:
-            nonlocal room
-            message = await receive()
-            if (room := room - len(message.get("body", b""))) < 0:
-                raise HTTPException(413, self._too_large)
-            return message
-
-        return counted
-
-    @property
-    def _too_large(self) -> str:
-        return f"The body is larger than {self._settings.max_body_bytes:,} bytes (MAX_BODY_BYTES)."
+def _is_open(scope: Scope) -> bool:
+    root, path = scope.get("root_path", ""), scope["path"]
+    path = path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path
+    return scope.get("method") in ("GET", "HEAD") and bool(OPEN_PATH.fullmatch(path))
 
 
 def _hostname(host: str) -> str:

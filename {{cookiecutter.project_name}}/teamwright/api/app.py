@@ -1,13 +1,9 @@
 """Puts the server together."""
 
-import asyncio
-import signal
 import sys
-import threading
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -17,7 +13,10 @@ from starlette.middleware.cors import CORSMiddleware
 from teamwright import __version__
 from teamwright.api.about import about_routes
 from teamwright.api.access import Access
+from teamwright.api.lifecycle import Lifecycle
+from teamwright.api.metrics import metrics_routes
 from teamwright.api.protocols import protocol_routes
+from teamwright.api.rate_limit import RateLimit
 from teamwright.api.responses import ErrorReply, give_errors_one_shape
 from teamwright.api.runs import run_routes
 from teamwright.api.threads import thread_routes
@@ -33,10 +32,11 @@ STARTUP_FAILURE = 3
 def create_app(project: Path | str | Runtime = PROJECT_ROOT) -> FastAPI:
     """The server of a project's folder, or of a Runtime that it will start. The latter is `app.state.runtime`.
 
-    Given a folder whose config has problems, it prints them and exits.
+    Given a folder whose config has problems, it prints them and exits. The app may be mounted in another.
     """
     try:
         runtime = project if isinstance(project, Runtime) else Runtime(project, recover=True)
+        rate_limit = RateLimit(runtime.settings)
     except ConfigError as error:
         print(error, file=sys.stderr)
         raise SystemExit(STARTUP_FAILURE) from None
@@ -44,20 +44,20 @@ def create_app(project: Path | str | Runtime = PROJECT_ROOT) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with runtime:
-            with _draining_on_signals(runtime):
-                yield
+        async with runtime, aclosing(rate_limit):
+            yield
 
     errors: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}}
     app = FastAPI(title=settings.root.name, version=__version__, lifespan=lifespan, redoc_url=None, responses=errors)
     app.state.runtime = runtime
-    for routes in (run_routes, thread_routes, about_routes, protocol_routes):
+    for routes in (run_routes, thread_routes, about_routes, metrics_routes, protocol_routes):
         app.include_router(routes(runtime))
     app.include_router(markdown_router)
     app.include_router(pages(settings.root.name))
     give_errors_one_shape(app)
     _document_keys(app)
-    app.add_middleware(Access, settings=settings)
+    app.add_middleware(Lifecycle, runtime=runtime)
+    app.add_middleware(Access, settings=settings, rate_limit=rate_limit)
     if settings.cors_origins:
         allowed: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["Retry-After"]}
         app.add_middleware(CORSMiddleware, allow_origins=settings.cors_origins, **allowed)
@@ -83,23 +83,3 @@ def _document_keys(app: FastAPI) -> None:
         return spec
 
     app.openapi = openapi  # type: ignore[method-assign]
-
-
-@contextmanager
-def _draining_on_signals(runtime: Runtime) -> Iterator[None]:
-    """Uvicorn waits for open requests before it ends the lifespan, and those wait for their runs."""
-    loop = asyncio.get_running_loop()
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    servers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
-
-    def drain_first(number: int, frame: FrameType | None) -> None:
-        asyncio.run_coroutine_threadsafe(runtime.dispatcher.drain(), loop)
-        servers[signal.Signals(number)](number, frame)
-
-    for number in servers:
-        signal.signal(number, drain_first)
-    try:
-        yield
-    finally:
-        for number, handler in servers.items():
-            signal.signal(number, handler)

@@ -1,6 +1,6 @@
 """Procrastinate's jobs and worker heartbeats, in a PostgreSQL schema of their own.
 
-A job only says that a run is queued. The run's row decides who owns it, so a job that is lost or taken twice is harmless.
+A job only says that a run is queued. The run's row decides who owns it, so a lost or doubled job is harmless.
 Procrastinate's own worker loop is not used: it stops on a lost connection, returns under a new id, and would fetch jobs
 while this process is full of runs that clients started.
 """

@@ -15,12 +15,15 @@ from teamwright.graph.frame import Team
 from teamwright.graph.team import build_team
 from teamwright.models.base import Model
 from teamwright.runs.agent_dispatcher import AgentDispatcher
+from teamwright.runs.chores import every
 from teamwright.runs.hub import Subscription, past_pauses_as_status
 from teamwright.runs.logs import JsonlLogs
+from teamwright.runs.metrics import SAVE_SECONDS, Metrics
 from teamwright.runs.replies import Json, current_reply
 from teamwright.runs.requests import LOCAL_CALLER, AskWithHistory, Decide, explain
 from teamwright.runs.scheduler import LocalScheduler, Scheduler
 from teamwright.runs.sweeper import sweep
+from teamwright.runs.tracing import Tracing
 from teamwright.settings import PROJECT_ROOT, Settings
 from teamwright.store.engine import resolve_url
 from teamwright.store.store import Store
@@ -63,12 +66,19 @@ class Runtime:
             stack.push_async_callback(self._close_teams)
             scheduler = self._scheduler()
             self.dispatcher = AgentDispatcher(self.team, self.store, scheduler, settings)
-            self.dispatcher.hub.observers.append(logs)
+            self.metrics = Metrics(self.store, lambda: self.team.blueprint.toolbox.tools)
+            stack.push_async_callback(self.metrics.aclose)
+            tracing = Tracing(self.dispatcher, settings)
+            stack.push_async_callback(tracing.aclose)
+            self.dispatcher.hub.observers += [logs, self.metrics, tracing]
             await scheduler.start(self.dispatcher.advance)
             stack.push_async_callback(scheduler.aclose)
-            sweeper = asyncio.create_task(sweep(self.dispatcher, self._recover, settings.retention_days))
-            stack.push_async_callback(asyncio.wait, [sweeper])
-            stack.callback(sweeper.cancel)
+            for work in (
+                sweep(self.dispatcher, self._recover, settings.retention_days),
+                every(SAVE_SECONDS, self.metrics.save),
+            ):
+                stack.push_async_callback(asyncio.wait, [task := asyncio.create_task(work)])
+                stack.callback(task.cancel)
             stack.push_async_callback(self.dispatcher.drain)
             self._stack = stack.pop_all()
         return self

@@ -1,0 +1,101 @@
+"""Checks JWTs against the keys that an OIDC provider publishes."""
+
+import asyncio
+import logging
+import math
+import time
+from typing import Any
+
+import aiohttp
+import jwt
+
+from teamwright.errors import Unauthorized, Unavailable
+from teamwright.models.transport import tls_context
+from teamwright.text import clean, shorten
+
+logger = logging.getLogger("teamwright")
+
+RSA = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+# With a symmetric algorithm, anyone who can read the published key could sign.
+ASYMMETRIC = frozenset({*RSA, "ES256", "ES384", "ES512", "EdDSA"})
+FRESH_SECONDS = 300
+REFETCH_SECONDS = 10
+FETCH_SECONDS = 5
+CLOCK_SKEW_SECONDS = 30
+LONGEST_SUBJECT = 255
+
+
+class Provider:
+    def __init__(self, issuer: str, audience: str, jwks_url: str | None) -> None:
+        self._issuer, self._audience, self._jwks_url = issuer, audience, jwks_url
+        self._keys: list[jwt.PyJWK] = []
+        self._failing = False
+        self._fetched = self._tried = -math.inf
+        self._fetching: asyncio.Task[None] | None = None
+
+    async def subject(self, token: str) -> str:
+        try:
+            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            subject: str = jwt.decode(
+                token,
+                key.key,
+                # An RSA key that names no algorithm reads as RS256.
+                algorithms=RSA if key.algorithm_name == "RS256" else [key.algorithm_name],
+                issuer=self._issuer,
+                audience=self._audience,
+                leeway=CLOCK_SKEW_SECONDS,
+                options={"require": ["exp", "sub"]},
+            )["sub"]
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
+            raise Unauthorized(f"The token was refused: {clean(shorten(str(error), 200))}") from None
+        if not (0 < len(subject) <= LONGEST_SUBJECT and subject.isprintable()):
+            raise Unauthorized(f"The token was refused: `sub` must be 1 to {LONGEST_SUBJECT} printable characters.")
+        return subject
+
+    async def _key(self, key_id: str | None) -> jwt.PyJWK:
+        known, now = self._find(key_id), time.monotonic()
+        if not known or now > self._fetched + FRESH_SECONDS:
+            if not self._fetching or (self._fetching.done() and now > self._tried + REFETCH_SECONDS):
+                self._tried, self._fetching = now, asyncio.create_task(self._fetch())
+            # While the provider is down, the keys last seen serve without a wait.
+            if not (known and self._failing):
+                await asyncio.shield(self._fetching)
+        if key := self._find(key_id):
+            return key
+        if self._failing:
+            raise Unavailable("The keys of OIDC_ISSUER cannot be fetched. The server's log says why.")
+        raise jwt.InvalidTokenError("OIDC_ISSUER publishes no such signing key")
+
+    def _find(self, key_id: str | None) -> jwt.PyJWK | None:
+        if key_id is None and len(self._keys) == 1:
+            return self._keys[0]
+        return next((key for key in self._keys if key.key_id == key_id), None)
+
+    async def _fetch(self) -> None:
+        try:
+            async with asyncio.timeout(FETCH_SECONDS), aiohttp.ClientSession(trust_env=True) as session:
+                published = await _get(session, self._jwks_url or await self._discover(session))
+            keys = jwt.PyJWKSet.from_dict(published).keys
+        except (aiohttp.ClientError, TimeoutError, ValueError, jwt.PyJWTError) as error:
+            logger.warning("Cannot fetch the keys of OIDC_ISSUER: %s", str(error) or "it did not answer")
+            self._failing = True
+        else:
+            self._keys = [key for key in keys if key.algorithm_name in ASYMMETRIC and key.public_key_use != "enc"]
+            self._failing, self._fetched = False, time.monotonic()
+
+    async def _discover(self, session: aiohttp.ClientSession) -> str:
+        about = await _get(session, f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
+        if about.get("issuer") != self._issuer:
+            raise ValueError(f"it calls itself {about.get('issuer')!r}, and OIDC_ISSUER must match that exactly")
+        url = str(about.get("jwks_uri"))
+        if not url.startswith(("https://", f"{self._issuer.partition(':')[0]}://")):
+            raise ValueError(f"its jwks_uri, {url!r}, is not an https URL")
+        return url
+
+
+async def _get(session: aiohttp.ClientSession, url: str) -> dict[str, Any]:
+    async with session.get(url, ssl=await asyncio.to_thread(tls_context), allow_redirects=False) as response:
+        body = await response.json(content_type=None) if response.status == 200 else None
+    if not isinstance(body, dict):
+        raise ValueError(f"{url} answered {response.status}, without a JSON object")
+    return body
