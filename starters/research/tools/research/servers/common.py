@@ -1,0 +1,46 @@
+"""What the three MCP servers share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mcp.server.mcpserver import exceptions
+from mcp.types import ToolAnnotations
+
+from teamwright import ToolError
+from teamwright.settings import PROJECT_ROOT
+from teamwright.toolbox.builtin import make_builtin
+
+# The runtime asks for approval of every MCP tool that lacks this mark.
+READ_ONLY = ToolAnnotations(read_only_hint=True)
+FILLERS = re.compile(
+    r"a|an|and|are|at|be|by|can|do|does|for|from|how|i|in|is|it|of|on|or|our|s|should|the|to|we|what|which|who|why|with"
+)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """An MCP server passes on the message of its own kind of error only."""
+    try:
+        yield
+    except ToolError as error:
+        raise exceptions.ToolError(str(error)) from None
+
+
+def look_in(folder: str, **arguments: Any) -> dict[str, Any]:
+    """Lists, reads or searches through the built-in `documents` tool, which no path can lead out of its folder."""
+    with explained():
+        found: dict[str, Any] = make_builtin("documents", {"folder": folder, "max_results": 5}, PROJECT_ROOT).function(
+            **arguments
+        )
+    return found
+
+
+def passages(folder: str, query: str, label: str) -> dict[str, Any]:
+    """The best matches, each with a source that a report can cite."""
+    # The search finds parts of words too, so a word such as "the" would match everything.
+    words = [word for word in re.findall(r"\w+", query) if not FILLERS.fullmatch(word.casefold())]
+    found = look_in(folder, action="search", query=" ".join(words) or query)
+    results = [{"source": f"{label}/{match['path']}", "text": match["text"]} for match in found.pop("matches")]
+    return {"results": results, **found}
