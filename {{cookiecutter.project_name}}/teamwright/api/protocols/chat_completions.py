@@ -1,0 +1,165 @@
+"""The team as OpenAI's Chat Completions API: each public agent is a model."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
+
+from teamwright.api.protocols.conversation import ClientMessage, checked_ask, read_conversation
+from teamwright.api.protocols.narration import Narration
+from teamwright.api.protocols.wording import base_url, console_url
+from teamwright.api.responses import batches, json_response, sse, sse_response, status_of
+from teamwright.api.runs import STREAM, IdempotencyKey
+from teamwright.errors import NotFound, RequestError, nearest
+from teamwright.events import Done
+from teamwright.runs.hub import Subscription
+from teamwright.runs.replies import Json
+from teamwright.runs.runtime import Runtime
+from teamwright.store.records import digest, new_id
+
+Told = AsyncIterator[tuple[list[str], Json | None]]
+"""Pieces of text, the last of them with the run's reply."""
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class ChatRequest(BaseModel):
+    """Other fields are ignored: each agent's model is set up in openai_config.json."""
+
+    model: Annotated[str, Field(max_length=200, description="An agent's id.")]
+    messages: list[ClientMessage]
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    n: int | None = None
+    user: Any = Field(default=None, description="If it is text, the run's `identifier`.")
+    safety_identifier: str | None = Field(default=None, description="The same as `user`.")
+
+
+def _error(error: Json, status: int) -> Json:
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    return {"error": {**error, "type": kind, "param": None}}
+
+
+def _failure(reply: Json) -> Json:
+    return {**_error(reply["error"], status_of(reply)), "run": reply["run"]}
+
+
+class OpenAIRoute(APIRoute):
+    """Refuses as the rest of the app does, but with OpenAI's fields and its status for a bad request."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def reshaping(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except (RequestError, RequestValidationError) as error:
+                kind = RequestError if isinstance(error, RequestError) else RequestValidationError
+                ours: Response = await request.app.exception_handlers[kind](request, error)
+            status = 400 if ours.status_code == 422 else ours.status_code
+            headers = {name: value for name, value in ours.headers.items() if not name.startswith("content-")}
+            return json_response(_error(from_json(bytes(ours.body))["error"], status), status, headers)
+
+        return reshaping
+
+
+def _usage(reply: Json) -> Json | None:
+    prompt, completion = reply["run"]["usage"]["input_tokens"], reply["run"]["usage"]["output_tokens"]
+    if prompt is None or completion is None:
+        return None
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+
+
+async def _tell(runtime: Runtime, subscription: Subscription, base: str) -> Told:
+    # A retried request joins its run late, and has the store to catch up with.
+    narration = Narration(runtime.team.blueprint.config, subscription.run_id, base, live=not subscription.stale)
+    async for batch in batches(runtime, subscription):
+        pieces = [piece for event in batch for piece in narration.feed(event)]
+        reply = done.result if batch and isinstance(done := batch[-1], Done) else None
+        if reply and "error" not in reply:
+            pieces += narration.finish(reply)
+            if narration.garbled:
+                message = f"The text sent so far was replaced. The run has the right one: {console_url(base, reply)}"
+                reply = {"error": {"code": "answer_replaced", "message": message}, "run": reply["run"]}
+        yield pieces, reply
+
+
+async def _whole(told: Told, head: Json) -> Response:
+    steps = [step async for step in told]
+    reply = steps[-1][1]
+    assert reply
+    if "error" in reply:
+        # The SDKs repeat a request after 409 and 5xx, which would run the tools again.
+        return json_response(_failure(reply), status_of(reply), {"x-should-retry": "false"})
+    message = {"role": "assistant", "content": "".join(piece for pieces, _ in steps for piece in pieces)}
+    choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+    body = {**head, "object": "chat.completion", "choices": choices, "usage": _usage(reply), "run": reply["run"]}
+    return json_response(body)
+
+
+async def _chunks(told: Told, head: Json, with_usage: bool) -> AsyncIterator[bytes]:
+    head = {**head, "object": "chat.completion.chunk"}
+
+    def chunk(delta: Json, finish: str | None = None, **more: Any) -> bytes:
+        return sse({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})
+
+    yield chunk({"role": "assistant", "content": ""})
+    async for pieces, reply in told:
+        lines = [chunk({"content": piece}) for piece in pieces]
+        if reply and "error" in reply:
+            lines.append(sse(_failure(reply)))
+        elif reply:
+            lines.append(chunk({}, "stop", run=reply["run"]))
+            lines += [sse({**head, "choices": [], "usage": _usage(reply)})] if with_usage else []
+        yield b"".join(lines) + b"data: [DONE]\n\n" * bool(reply)
+
+
+def chat_routes(runtime: Runtime) -> APIRouter:
+    router = APIRouter(prefix="/v1", route_class=OpenAIRoute)
+    started = int(time.time())
+
+    def models() -> dict[str, Json]:
+        config, shared = runtime.team.blueprint.config, {"object": "model", "created": started}
+        return {
+            name: {"id": name, **shared, "owned_by": "teamwright"} for name in config.nodes if name in config.public
+        }
+
+    @router.get("/models", response_model=dict[str, Any])
+    async def list_models() -> Response:
+        """The public agents, for OpenAI clients."""
+        return json_response({"object": "list", "data": list(models().values())})
+
+    @router.get("/models/{agent}", response_model=dict[str, Any])
+    async def get_model(agent: str) -> Response:
+        if agent not in (known := models()):
+            raise NotFound(f"There is no public agent {agent[:200]!r}. {nearest(agent, known)}", "unknown_agent")
+        return json_response(known[agent])
+
+    @router.post("/chat/completions", response_model=dict[str, Any], responses={200: STREAM})
+    async def complete_chat(request: Request, chat: ChatRequest, idempotency_key: IdempotencyKey = None) -> Response:
+        """Answers the last of `messages`, for OpenAI clients."""
+        if chat.n not in (None, 1):
+            raise RequestError("n: a request is one run, with one answer. Leave it out, or send 1.")
+        ask = checked_ask(
+            agent_name=chat.model,
+            identifier=chat.user if isinstance(chat.user, str) else chat.safety_identifier,
+            # The client holds the conversation, so an identifier must not pick a thread. A retry must ask the same.
+            thread_id=digest("chat", idempotency_key) if idempotency_key else new_id(),
+            stream=bool(chat.stream),
+            **read_conversation(chat.messages, runtime.team.history_size),
+        )
+        subscription = await runtime.dispatcher.start(ask, request.state.caller, idempotency_key)
+        head = {"id": f"chatcmpl-{subscription.run_id}", "created": int(time.time()), "model": chat.model}
+        told = _tell(runtime, subscription, base_url(request))
+        if not chat.stream:
+            return await _whole(told, head)
+        return sse_response(_chunks(told, head, bool(chat.stream_options and chat.stream_options.include_usage)))
+
+    return router

@@ -1,0 +1,79 @@
+"""The team as an MCP server: a tool for each public agent, and none that approves."""
+
+from functools import partial
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+
+from teamwright import __version__
+from teamwright.api.protocols import wording
+from teamwright.api.protocols.conversation import checked_ask
+from teamwright.api.responses import outcome
+from teamwright.errors import RequestError, nearest
+from teamwright.runs.replies import Json, error_of
+from teamwright.runs.runtime import Runtime
+
+ARGUMENTS = {
+    "message": {"type": "string", "description": "The whole request, in plain words."},
+    "thread_id": {"type": "string", "description": "From an earlier result, to go on with that conversation."},
+    "identifier": {"type": "string", "description": "Your own name for a conversation, such as an end user's id."},
+}
+INPUT_SCHEMA = {"type": "object", "properties": ARGUMENTS, "required": ["message"], "additionalProperties": False}
+
+
+def session_manager(runtime: Runtime) -> StreamableHTTPSessionManager:
+    """Stateless, so any worker can take any request. Who may call, and under which Host, is for `Access` to say."""
+    server: Server[Any] = Server(
+        runtime.settings.root.name,
+        version=__version__,
+        on_list_tools=partial(_list_tools, runtime),
+        on_call_tool=partial(_call_tool, runtime),
+        get_tool_input_schema=lambda name: INPUT_SCHEMA,
+    )
+    largest = runtime.settings.max_body_bytes
+    return StreamableHTTPSessionManager(server, json_response=True, stateless=True, max_request_body_size=largest)
+
+
+async def _list_tools(runtime: Runtime, context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
+    config, redact = runtime.team.blueprint.config, runtime.team.redact
+    tools = [
+        types.Tool(name=name, description=redact(node.description or f"The {name} agent."), input_schema=INPUT_SCHEMA)
+        for name, node in config.nodes.items()
+        if name in config.public
+    ]
+    return types.ListToolsResult(tools=tools)
+
+
+async def _call_tool(
+    runtime: Runtime, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+) -> types.CallToolResult:
+    request = context.request
+    assert isinstance(request, Request)
+    try:
+        reply = await _ask(runtime, request, params.name, params.arguments or {})
+    except RequestError as error:
+        reply = error_of(error)
+    content: list[types.ContentBlock] = [types.TextContent(text=t) for t in _texts(reply, wording.base_url(request))]
+    return types.CallToolResult(content=content, structured_content=reply, is_error="error" in reply)
+
+
+async def _ask(runtime: Runtime, request: Request, agent: str, arguments: Json) -> Json:
+    if unknown := next((name for name in arguments if name not in ARGUMENTS), None):
+        raise RequestError(f"There is no argument {unknown[:100]!r}. {nearest(unknown, ARGUMENTS)}")
+    ask = checked_ask(**{**arguments, "agent_name": agent})
+    subscription = await runtime.dispatcher.start(ask, request.state.caller, request.headers.get("idempotency-key"))
+    return await outcome(runtime, subscription)
+
+
+def _texts(reply: Json, base: str) -> list[str]:
+    """The answer, then what a model needs beside it: many hosts do not show it the structured content."""
+    if error := reply.get("error"):
+        return [f"{error['message']} ({error['code']})"]
+    text = wording.main_text(reply, base)
+    only_people = ["Only a person can decide. Give them the link, and do not send this request again."]
+    after = only_people if reply["run"]["status"] == "awaiting_approval" else []
+    return [text, "\n\n".join([*after, *wording.notes(reply, base, text), f"thread_id: {reply['run']['thread_id']}"])]

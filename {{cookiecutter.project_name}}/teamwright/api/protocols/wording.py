@@ -1,0 +1,55 @@
+"""A run's reply in words, for clients that show nothing but text."""
+
+from urllib.parse import quote
+
+from starlette.requests import Request
+
+from teamwright.models.offline_answer import NOTICE
+from teamwright.runs.replies import OFFLINE_WARNING, Json
+from teamwright.text import as_text
+
+ASKS = {
+    "tool": "`{agent}` wants to call `{tool}`.",
+    "delegation": "`{agent}` wants to hand a task to `{tool}`.",
+    "unknown_outcome": "`{agent}` wants to call `{tool}` again, though an earlier call may have had its effect.",
+}
+
+
+def base_url(request: Request) -> str:
+    """Unlike `request.base_url`, it includes the prefix under which the app is mounted."""
+    return f"{request.url.scheme}://{request.url.netloc}{quote(request.scope.get('root_path', '').rstrip('/'))}"
+
+
+def console_url(base: str, reply: Json) -> str:
+    return f"{base}/#/runs/{reply['run']['id']}"
+
+
+def answer_fields(reply: Json) -> Json:
+    return {name: value for name, value in reply.items() if name != "run"}
+
+
+def is_json(reply: Json) -> bool:
+    return reply["run"]["status"] == "completed" and not isinstance(reply.get("output"), str)
+
+
+def question(approval: Json) -> str:
+    return ASKS[approval["kind"]].format_map(approval)
+
+
+def main_text(reply: Json, base: str) -> str:
+    """The answer, or why there is none yet."""
+    if reply["run"]["status"] == "completed":
+        return as_text(answer_fields(reply) if is_json(reply) else reply["output"])
+    questions = "".join(f"- {question(approval)}\n" for approval in reply["run"]["approvals"])
+    return (
+        f"This request is paused, and waits for a person's approval.\n\n{questions}\n"
+        f"Approve, edit or reject in the console, where the answer will appear: {console_url(base, reply)}"
+    )
+
+
+def notes(reply: Json, base: str, text: str) -> list[str]:
+    """Paragraphs to follow `text`: the run's files and warnings."""
+    run = reply["run"]
+    links = "\n".join(f"- [`{file['name']}`]({base}{quote(file['url'])})" for file in run["artifacts"])
+    files = [f"Files, also in [the console]({console_url(base, reply)}):\n{links}"] if links else []
+    return files + [warning for warning in run["warnings"] if warning != OFFLINE_WARNING or NOTICE not in text]
