@@ -42,7 +42,9 @@ export class Composer {
     });
     byId("attach").addEventListener("click", () => files.click());
     files.addEventListener("change", () => this.#attach(files.files).then(() => (files.value = "")));
-    byId("stop").addEventListener("click", () => {
+    byId("stop").addEventListener("click", (event) => {
+      // On a phone Stop takes the place of Send, where the second tap of two would land.
+      if (event.detail > 1) return;
       message.focus();
       this.#openRun.cancel().catch((error) => this.#complain(error.message));
     });

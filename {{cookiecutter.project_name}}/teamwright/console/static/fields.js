@@ -1,12 +1,15 @@
 // Shows a JSON value as labelled fields, lists and tables.
 
 import { h } from "./dom.js";
+import { count } from "./format.js";
 import { isExactNumber, pretty } from "./json.js";
 import { markdown } from "./markdown.js";
 
 const MAX_ITEMS = 200;
 const MAX_DEPTH = 4;
 const MAX_COLUMNS = 8;
+const LONG_CHARS = 400;
+const LONG_LINES = 8;
 // Controls that hide or reorder text, and so could make an argument look like another.
 const INVISIBLE =
   /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
@@ -17,7 +20,23 @@ const isScalar = (value) => !isRecord(value) && !Array.isArray(value);
 const reveal = (text) =>
   text.replace(INVISIBLE, (sign) => `⟨U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
 
-const EXACT = { label: reveal, text: (text) => h("span.literal", {}, reveal(text) || '""') };
+const isLong = (value) =>
+  typeof value === "string" && (value.length > LONG_CHARS || value.split("\n").length > LONG_LINES);
+const isWide = (value) => isLong(value) || isRecord(value) || (Array.isArray(value) && !value.every(isScalar));
+
+const EXACT = {
+  label: reveal,
+  text(text) {
+    if (!isLong(text)) return h("span.literal", {}, reveal(text) || '""');
+    // It scrolls, so that the other fields stay in sight. The count shows that there may be more than meets the eye.
+    return h(
+      "div.long",
+      {},
+      h("div.literal", { tabindex: 0 }, reveal(text)),
+      h("p.muted", {}, count(text.length, "character")),
+    );
+  },
+};
 const READABLE = {
   label: (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase()),
   text(text) {
@@ -53,13 +72,14 @@ function show(value, style, depth) {
       )
     );
   const field = ([name, item]) =>
-    h(isScalar(item) ? "div" : "div.nested", {}, h("dt", {}, style.label(name)), h("dd", {}, inner(item)));
+    h(isWide(item) ? "div.wide" : "div", {}, h("dt", {}, style.label(name)), h("dd", {}, inner(item)));
   return h("dl.fields", {}, entries.map(field));
 }
 
 /** Null unless the rows are flat records with a few columns. */
 function table(rows, style, inner) {
-  if (!rows.every((row) => isRecord(row) && Object.values(row).every(isScalar))) return null;
+  if (!rows.every((row) => isRecord(row) && Object.values(row).every((cell) => isScalar(cell) && !isLong(cell))))
+    return null;
   const columns = [...new Set(rows.flatMap(Object.keys))];
   if (!columns.length || columns.length > MAX_COLUMNS) return null;
   const line = (row) =>

@@ -4,6 +4,7 @@ import { button, byId, fill, h } from "./dom.js";
 import { count, dotted } from "./format.js";
 
 const KINDS = { supervisor: "supervisor", pipeline: "pipeline", react_agent: "worker" };
+const ROOMY_NODES = 8;
 const drawing = byId("team");
 const card = byId("agent-card");
 
@@ -43,7 +44,12 @@ export function drawTeam({ agents, tools }, talkTo) {
       onclick: () => describe(agent),
     };
     const name = id.split(/(?<=[_-])/).flatMap((part) => [part, h("wbr")]);
-    const node = h("button.node", attributes, h("span.name", {}, name), h("span.role", {}, role));
+    const node = h(
+      "button.node",
+      attributes,
+      h("span.name", {}, name),
+      h(note?.startsWith("step") ? "span.role.place" : "span.role", {}, role),
+    );
     return h(
       note === "reviews" ? "li.reviewer" : "li",
       {},
@@ -61,6 +67,7 @@ export function drawTeam({ agents, tools }, talkTo) {
   }
 
   fill(drawing, h("ul", {}, leaders(agents).map(branch)));
+  drawing.classList.toggle("dense", drawing.querySelectorAll(".node").length > ROOMY_NODES);
   fill(card).dataset.agent = "";
 }
 

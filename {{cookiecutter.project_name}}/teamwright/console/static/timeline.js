@@ -145,7 +145,11 @@ export class Timeline {
   #message(event, scope, at) {
     if (event.via !== "model") return;
     const { usage } = event;
-    const row = new Row("model", event.model ?? "model", dotted(tokens(usage), cost(usage)));
+    const row = new Row(
+      "model",
+      event.model === "offline" ? "offline stand-in" : (event.model ?? "model"),
+      dotted(tokens(usage), cost(usage)),
+    );
     if (event.reasoning) row.tag("reasoning");
     const counted = tokens(usage)
       ? `${usage.input_tokens.toLocaleString("en")} tokens in, ${usage.output_tokens.toLocaleString("en")} out`
