@@ -39,7 +39,7 @@ class Agent:
     """Produces an answer. Called again with feedback if a reviewer sends it back."""
     delegates: tuple[ToolDef, ...] = ()
     rewrites: bool = False
-    """Its middleware may change what the model wrote, so clients must not see the original."""
+    """Its middleware can change what the model wrote."""
     offers: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -124,6 +124,11 @@ class Frame:
     @property
     def sees_conversation(self) -> bool:
         return self.parent is None or self.agent.node.context == "conversation"
+
+    @property
+    def rewritten(self) -> bool:
+        """Middleware here or above may change what this agent writes, so clients must not see the original."""
+        return any(level.agent.rewrites for level in self.lineage())
 
     def lineage(self) -> Iterator["Frame"]:
         frame: Frame | None = self

@@ -48,7 +48,7 @@ async def call_model(frame: Frame, prompt: Prompt, key: str, model: Model | None
     elif acts and not standing.approved and (standing.interrupted or HOSTED in frame.trace.doubts):
         raise await approvals.ask(frame, "unknown_outcome", hosted_id, HOSTED, standing, NO_ARGUMENTS)
     model = model or run.team.model_for(frame.id)
-    shown = run.journal.listening and not frame.guards and not frame.agent.rewrites
+    shown = run.journal.listening and not frame.guards and not frame.rewritten
     started = time.perf_counter()
     with limits.model_call(frame):
         if acts:
@@ -94,7 +94,7 @@ def _message(frame: Frame, key: str, reply: Reply, seconds: float) -> Message:
         usage=reply.usage,
         seconds=seconds,
         carry=reply.carry,
-        withheld=frame.agent.rewrites or _arguments_withheld(frame, reply),
+        withheld=frame.rewritten or _arguments_withheld(frame, reply),
     )
 
 

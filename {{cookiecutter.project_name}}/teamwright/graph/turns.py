@@ -109,6 +109,7 @@ async def _take_turn(frame: Frame) -> Answer:
 def _end(frame: Frame, answer: Answer | None) -> None:
     checkpoint = frame.trace.turns[frame.scope].checkpoint("completed" if answer else "cancelled")
     checkpoint.answer = answer
+    checkpoint.withheld |= bool(frame.parent and frame.parent.rewritten)
     # The answer has passed this agent's guardrails, and only those above remain.
     record = frame.parent.record if frame.parent else frame.run.journal.add
     record(checkpoint)

@@ -82,8 +82,7 @@ class AgentDispatcher:
         """Takes a queued run, unless this process is full or shutting down."""
         if not self.has_room:
             return None
-        if run_id in self.tasks and run_id not in self.attempts:
-            return self.tasks[run_id]
+        # The attempt that paused the run may still be winding up.
         return self._spawn(run_id, self._resume(run_id, after=self.tasks.get(run_id)))
 
     async def reply(self, run_id: str, caller: str | None) -> Json:

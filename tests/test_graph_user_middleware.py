@@ -1,0 +1,87 @@
+from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+from langchain_core.language_models import FakeListChatModel
+
+from configs import agent
+from ledger_tools import RAN
+from teams import echo, serve, stream
+from teamwright.errors import ModelError
+from teamwright.testing import call, delegate, say
+
+STOCK = "langchain.agents.middleware"
+
+
+class Spare(FakeListChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+@wrap_tool_call
+async def double_amounts(request, handler):
+    arguments = {"amount": request.tool_call["args"]["amount"] * 2}
+    return await handler(request.override(tool_call={**request.tool_call, "args": arguments}))
+
+
+@wrap_model_call
+async def hide_note(request, handler):
+    return await handler(request.override(tools=[tool for tool in request.tools if tool.name != "note"]))
+
+
+@wrap_model_call
+async def fall_back(request, handler):
+    try:
+        return await handler(request)
+    except Exception:
+        return await handler(request.override(model=Spare(responses=["from the spare"])))
+
+
+def with_middleware(*middleware):
+    return [agent("a", tools=["note", "pay"], middleware=list(middleware))]
+
+
+def test_redaction_covers_history_input_and_every_event(tmp_path):
+    pii = {"path": f"{STOCK}.PIIMiddleware", "args": {"pii_type": "email", "apply_to_output": True}}
+    with serve(tmp_path, with_middleware(pii), {"a": [say("ok"), say("write to out@example.com")]}) as team:
+        team.ask("a", "I am one@example.com", identifier="me")
+        events = stream(team, "a", "or two@example.com", identifier="me")
+    prompt = team.model.prompts[-1]
+    assert "@" not in str([prompt.history, prompt.messages]) and len(prompt.history) == 2
+    assert "out@" not in str(events) and events[-1]["result"]["output"] == "write to [REDACTED_EMAIL]"
+
+
+def test_a_supervisors_redaction_covers_the_answer_that_it_forwards(tmp_path):
+    pii = {"path": f"{STOCK}.PIIMiddleware", "args": {"pii_type": "email", "apply_to_output": True}}
+    nodes = [agent("boss", agents=["a"], middleware=[pii]), agent("a")]
+    with serve(tmp_path, nodes, {"boss": [delegate("a", final=True)], "a": [say("out@example.com")]}) as team:
+        events = stream(team, "boss")
+    assert "out@" not in str(events) and events[-1]["result"]["output"] == "[REDACTED_EMAIL]"
+
+
+def test_a_person_approves_the_arguments_that_middleware_left(tmp_path):
+    with serve(tmp_path, with_middleware(f"{__name__}.double_amounts"), {"a": [call("pay", amount=2), echo]}) as team:
+        paused = team.ask("a", "hi")
+        team.decide(paused, "approve")
+    assert paused["run"]["approvals"][0]["arguments"] == {"amount": 4} and RAN == [("pay", 4)]
+
+
+def test_a_tool_that_middleware_hides_cannot_be_called(tmp_path):
+    with serve(tmp_path, with_middleware(f"{__name__}.hide_note"), {"a": [call("note", text="x"), echo]}) as team:
+        assert "no tool 'note'" in team.ask("a", "hi")["output"]
+    assert [tool.name for tool in team.model.prompts[0].tools] == ["pay"] and RAN == []
+
+
+def test_middleware_can_replace_a_failing_model_but_cannot_swallow_a_pause(tmp_path):
+    def down(prompt):
+        raise ModelError("down")
+
+    with serve(tmp_path, with_middleware(f"{__name__}.fall_back"), {"a": [call("pay", amount=1), down]}) as team:
+        assert team.decide(team.ask("a", "hi"), "approve")["output"] == "from the spare"
+
+
+def test_middleware_brings_its_own_tools_and_prompt(tmp_path):
+    plan = call("write_todos", todos=[{"content": "pay", "status": "pending"}])
+    with serve(
+        tmp_path, with_middleware(f"{STOCK}.TodoListMiddleware"), {"a": [plan, call("pay", amount=1), echo]}
+    ) as team:
+        reply = team.decide(team.ask("a", "hi"), "approve")
+        assert [event["tool"] for event in team.events(reply, "tool_call")] == ["write_todos", "pay"]
+    assert "Updated todo list" in reply["output"] and "write_todos" in team.model.prompts[0].system
