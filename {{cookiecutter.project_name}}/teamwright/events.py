@@ -111,6 +111,7 @@ class Message(Event):
     system: str | None = None
     """The system prompt, on a turn's first model call. `replay` compares it with today's."""
     tools_digest: str | None = None
+    """On the same call, `name:digest` of each tool, with spaces between."""
     offered: list[str] | None = None
     """The tools that a `tool_filter` left."""
 

@@ -48,11 +48,16 @@ async def full_offer(frame: Frame) -> Offer:
             )
         if frame.may_hand_back:
             definitions.append(HAND_BACK)
-        shown = as_text([(tool.name, tool.description, tool.parameters) for tool in definitions])
-        offer = Offer({tool.name: tool for tool in tools}, tuple(definitions), digest(shown))
+        digests = " ".join(f"{tool.name}:{_digest(frame, tool)}" for tool in definitions)
+        offer = Offer({tool.name: tool for tool in tools}, tuple(definitions), digests)
         frame.agent.offers[variant] = tools, offer
     assert isinstance(offer, Offer)
     return offer
+
+
+def _digest(frame: Frame, tool: ToolDef) -> str:
+    prompt = frame.run.team.blueprint.prompts.get(tool.name) if tool.kind == "tool" else None
+    return digest(tool.description, as_text(tool.parameters), prompt and prompt.source)[:6]
 
 
 async def filtered_names(frame: Frame, offer: Offer, recorded: Message | None) -> list[str] | None:

@@ -99,15 +99,15 @@ class JournalMiddleware(AgentMiddleware[Any, Frame]):
         messages = [*map(from_langchain, request.messages), *corrections]
         # An answer given as plain text is asked for again through its tool.
         insist = bool(corrections) and corrections[-1].role == "user"
-        prompt = Prompt(frame.id, offers.system_prompt(frame), messages, (), offer.definitions, insist)
+        prompt = Prompt(frame.id, offers.system_prompt(frame), messages, (), offer.definitions, insist, key)
         if self._extended:
             prompt = user_middleware.amend(prompt, request, frame)
         else:
             prompt.history = offers.history(frame)
         model = None if request.model is self._model else frame.run.team.models.wrap(request.model)
         first = frame.reply is None or frame.reply.via != "model"
-        private = {"offered": kept, "tools_digest": offer.digest, "system": prompt.system if first else None}
-        return await call_model(frame, prompt, key, model, **private)
+        shown = {"tools_digest": offer.digest, "system": prompt.system} if first else {}
+        return await call_model(frame, prompt, key, model, offered=kept, **shown)
 
 
 def unused_model() -> BaseChatModel:

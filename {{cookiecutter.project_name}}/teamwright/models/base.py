@@ -42,6 +42,8 @@ class Prompt:
     """Earlier turns as user and assistant pairs, oldest first."""
     tools: Sequence[ToolDef] = ()
     require_tool: bool = False
+    key: str = ""
+    """Where an agent's reply goes in the journal. A replay finds the recorded one by it."""
 
 
 @dataclass(slots=True)
