@@ -135,11 +135,11 @@ class Runtime:
         return replies
 
     async def decide(
-        self, run_id: str, approval_id: str, decision: str, *, caller: str | None = None, **details: Any
+        self, run_id: str, approval_id: str, decision: str, *, caller: str | None = None, by: str = "", **details: Any
     ) -> Json:
         """Records the decision and returns; `wait` gives the outcome. `details` may hold `arguments` and `reason`."""
         choice = _checked(Decide, decision=decision, **details)
-        return await self.dispatcher.decide(run_id, caller, approval_id, choice, caller or LOCAL_CALLER)
+        return await self.dispatcher.decide(run_id, caller, approval_id, choice, by or caller or LOCAL_CALLER)
 
     async def cancel(self, run_id: str, *, caller: str | None = None) -> Json:
         return await self.dispatcher.cancel(run_id, caller)
