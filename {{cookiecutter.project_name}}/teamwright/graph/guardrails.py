@@ -17,6 +17,7 @@ Moderate = Callable[[str], Awaitable[str | None]]
 FUNCTION_SECONDS = 60
 # A shorter text may be in a reason by chance.
 SHORTEST_QUOTE = 8
+PATTERN_REASON = "The text matches a blocked pattern."
 
 
 class Guardrail(Protocol):
@@ -39,7 +40,7 @@ class PatternGuardrail:
     message: str | None = None
 
     async def check(self, text: str, moderate: Moderate) -> str | None:
-        return (self.message or "The text matches a blocked pattern.") if self.pattern.search(text) else None
+        return (self.message or PATTERN_REASON) if self.pattern.search(text) else None
 
 
 class ModerationGuardrail:
