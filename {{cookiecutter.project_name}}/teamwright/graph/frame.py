@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from langgraph.pregel import Pregel
+
 from teamwright.context import Artifact
 from teamwright.errors import RunError
 from teamwright.events import Answer, Message, Stored
@@ -22,6 +24,11 @@ from teamwright.text import Redactor, strings
 from teamwright.toolbox.base import Tool
 
 CHARS_PER_TOKEN = 4
+# Our own limits stop a loop. LangGraph's would count graph steps instead.
+NO_STEP_LIMIT = 2**31
+
+Work = Callable[["Frame", str | None], Awaitable[Answer]]
+"""Produces an agent's answer. It is called again, with feedback, if a reviewer sends the answer back."""
 
 
 class Halt(Exception):
@@ -35,8 +42,7 @@ class Declined(Exception):
 @dataclass
 class Agent:
     node: Node
-    work: Callable[["Frame", str | None], Awaitable[Answer]]
-    """Produces an answer. Called again with feedback if a reviewer sends it back."""
+    work: Work
     delegates: tuple[ToolDef, ...] = ()
     rewrites: bool = False
     """Its middleware can change what the model wrote."""
@@ -135,6 +141,12 @@ class Frame:
         while frame:
             yield frame
             frame = frame.parent
+
+    async def invoke(self, graph: Pregel[Any, "Frame", Any, Any], start: Any) -> None:
+        """Runs one round of the turn, and leaves the graph's last state in `state`."""
+        self.state = await graph.ainvoke(start, {"run_name": self.id, "recursion_limit": NO_STEP_LIMIT}, context=self)
+        if self.stopped:
+            raise self.stopped
 
     def place(self, key: str) -> dict[str, Any]:
         """The fields that say where an event happened."""

@@ -9,8 +9,7 @@ from langgraph.types import Command, Overwrite, Send
 
 from teamwright.errors import RunError
 from teamwright.events import Answer, Progress
-from teamwright.graph.frame import Declined, Frame, Halt
-from teamwright.graph.react_agent_builder import NO_STEP_LIMIT, Work
+from teamwright.graph.frame import Declined, Frame, Halt, Work
 from teamwright.graph.turns import delegate
 from teamwright.spec.nodes import Each, step_agents
 from teamwright.text import as_text
@@ -99,12 +98,9 @@ def pipeline() -> Work:
         brief = frame.task
         if feedback and frame.answer:
             brief += f"\n\nThe last answer was:\n{as_text(frame.answer.value)}\n\n{feedback}"
-        config: Any = {"run_name": frame.id, "recursion_limit": NO_STEP_LIMIT}
-        state = await graph.ainvoke(State(brief=brief, step=0, done=[]), config, context=frame)
-        if frame.stopped:
-            raise frame.stopped
+        await frame.invoke(graph, State(brief=brief, step=0, done=[]))
         frame.step += 1
-        steps, done = frame.agent.node.steps, state["done"]
+        steps, done = frame.agent.node.steps, frame.state["done"]
         if isinstance(steps[-1], str):
             frame.answer = Answer(value=done[0][1].value, chain=[frame.id, *done[0][1].chain])
         else:

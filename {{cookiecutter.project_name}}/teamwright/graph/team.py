@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from teamwright.graph import offers, user_middleware
+from teamwright.graph import offers
 from teamwright.graph.blueprint import Blueprint
 from teamwright.graph.frame import CHARS_PER_TOKEN, Agent, Team
 from teamwright.graph.pipeline_builder import pipeline
-from teamwright.graph.react_agent_builder import build_agent, plain_agent, unused_model
+from teamwright.graph.react_agent_builder import react_agent
 from teamwright.graph.supervisor_agent_builder import delegation_tools
 from teamwright.models.base import Model
 from teamwright.models.factory import Models
@@ -37,10 +37,13 @@ def build_team(
             return Agent(node, pipeline())
         delegates = delegation_tools(node, blueprint)
         if not (middleware := blueprint.middleware.get(node.id)):
-            return Agent(node, plain_agent(), delegates)
+            return Agent(node, react_agent(), delegates)
+        # Most teams have no middleware, and need not wait for LangChain's agents to import.
+        from teamwright.graph import user_middleware
+
         own = [offers.definition(tool) for name in node.tools if (tool := blueprint.toolbox.tools.get(name))]
-        chat_model = unused_model() if model else models.chat_model(config.models[node.id])
-        work = build_agent(chat_model, user_middleware.stand_ins([*delegates, *own]), middleware)
+        chat_model = None if model else models.chat_model(config.models[node.id])
+        work = user_middleware.build_agent(chat_model, [*delegates, *own], middleware)
         return Agent(node, work, delegates, user_middleware.rewrites(middleware))
 
     return Team(

@@ -1,10 +1,12 @@
-"""Lets the user's LangChain middleware see and change a turn, as it would in a plain `create_agent`."""
+"""The ReAct loop of an agent that has LangChain middleware: a `create_agent` graph, with the journal innermost."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.language_models import BaseChatModel, FakeListChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.types import Command
@@ -13,12 +15,17 @@ from teamwright.context import ToolContext
 from teamwright.errors import ModelError, ToolError
 from teamwright.events import Answer
 from teamwright.graph import offers, replies
-from teamwright.graph.frame import Frame
-from teamwright.models.base import Prompt, ToolDef
-from teamwright.models.langchain_messages import to_langchain
+from teamwright.graph.frame import Frame, Halt, Work
+from teamwright.graph.journal import Fenced
+from teamwright.graph.react_steps import act, answer_message, forwards, think
+from teamwright.models.base import Model, Prompt, ToolDef
+from teamwright.models.langchain_messages import from_langchain, to_langchain
 from teamwright.spec.schema import Schema
 from teamwright.text import as_text, clean
 from teamwright.toolbox.base import Tool
+
+Middleware = Sequence[AgentMiddleware[Any, Any]]
+ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]]
 
 EARLIER = "earlier-turn-"
 REWRITING_HOOKS = ("after_model", "after_agent", "wrap_model_call")
@@ -28,24 +35,72 @@ class StandIn(StructuredTool):
     """Shows one of our tools to middleware that selects tools. The journal runs the real one."""
 
 
-def stand_ins(definitions: Iterable[ToolDef]) -> list[BaseTool]:
-    return [StandIn(name=d.name, description=d.description, args_schema=d.parameters) for d in definitions]
+class JournalMiddleware(AgentMiddleware[Any, Frame]):
+    """Answers each model call and tool call itself.
+
+    A branch that must stop leaves the reason in its frame and lets the graph end. An exception would cancel its
+    siblings, and other middleware could catch it.
+    """
+
+    def __init__(self, model: BaseChatModel) -> None:
+        self._model = model
+
+    async def awrap_model_call(self, request: ModelRequest[Frame], handler: Any) -> ModelResponse[Any]:
+        frame = request.runtime.context
+
+        def amend(prompt: Prompt) -> Model | None:
+            _amend(prompt, request, frame)
+            return None if request.model is self._model else frame.run.team.models.wrap(request.model)
+
+        try:
+            if not frame.stopped:
+                messages = [from_langchain(message) for message in request.messages]
+                added = [answer_message(frame)] if forwards(frame) else await think(frame, messages, amend)
+                return ModelResponse([to_langchain(message) for message in added])
+        except (Halt, Fenced) as stop:
+            frame.stopped = stop
+        return ModelResponse([AIMessage("")])
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolMessage | Command[Any]:
+        frame: Any = request.runtime.context
+        name, call_id = request.tool_call["name"], request.tool_call["id"] or ""
+        lent = LentTool(request, handler) if _is_lent(request.tool) else None
+        said = await act(frame, name, call_id, request.tool_call["args"], lent.tool if lent else None)
+        return (lent and lent.command) or ToolMessage(said, tool_call_id=call_id, name=name)
 
 
-def rewrites(middleware: Sequence[AgentMiddleware[Any, Any]]) -> bool:
+def build_agent(model: BaseChatModel | None, tools: Iterable[ToolDef], middleware: Middleware) -> Work:
+    """`model` and `tools` are for the middleware to look at. The journal calls our own."""
+    model = model or FakeListChatModel(responses=[])
+    stand_ins = [StandIn(name=tool.name, description=tool.description, args_schema=tool.parameters) for tool in tools]
+    graph = create_agent(model, stand_ins, middleware=[*middleware, JournalMiddleware(model)], context_schema=Frame)
+
+    async def work(frame: Frame, feedback: str | None) -> Answer:
+        if feedback:
+            messages = [*frame.state["messages"], HumanMessage(feedback)]
+        else:
+            messages = [*_history(frame), *map(to_langchain, offers.opening(frame))]
+        frame.answer = None
+        await frame.invoke(graph, {**frame.state, "messages": messages})
+        return _final_answer(frame)
+
+    return work
+
+
+def rewrites(middleware: Middleware) -> bool:
     hooks = [prefix + hook for hook in REWRITING_HOOKS for prefix in ("", "a")]
     return any(getattr(type(one), hook) is not getattr(AgentMiddleware, hook) for one in middleware for hook in hooks)
 
 
-def history(frame: Frame) -> list[BaseMessage]:
+def _history(frame: Frame) -> list[BaseMessage]:
     messages = [to_langchain(message) for message in offers.history(frame)]
     for number, message in enumerate(messages):
         message.id = f"{EARLIER}{number}"
     return messages
 
 
-def amend(prompt: Prompt, request: ModelRequest[Frame], frame: Frame) -> Prompt:
-    """The prompt with what middleware did to the request."""
+def _amend(prompt: Prompt, request: ModelRequest[Frame], frame: Frame) -> None:
+    """Does to the prompt what middleware did to the request."""
     earlier = next((i for i, m in enumerate(request.messages) if not (m.id or "").startswith(EARLIER)), 0)
     prompt.history, prompt.messages = prompt.messages[:earlier], prompt.messages[earlier:]
     if request.system_message:
@@ -55,11 +110,10 @@ def amend(prompt: Prompt, request: ModelRequest[Frame], frame: Frame) -> Prompt:
     dropped = shown - {tool.name for tool in tools}
     frame.tools = {name: tool for name, tool in frame.tools.items() if name not in dropped}
     prompt.tools = [tool for tool in prompt.tools if tool.name not in dropped]
-    prompt.tools += [_definition(tool) for tool in tools if lends(tool)]
-    return prompt
+    prompt.tools += [_definition(tool) for tool in tools if _is_lent(tool)]
 
 
-def final_answer(frame: Frame) -> Answer:
+def _final_answer(frame: Frame) -> Answer:
     """The answer as the graph left it, which middleware may have rewritten or supplied."""
     answer, last = frame.answer, frame.state["messages"][-1]
     text = clean(str(last.text)) if isinstance(last, AIMessage) else ""
@@ -71,7 +125,7 @@ def final_answer(frame: Frame) -> Answer:
     return frame.answer
 
 
-def lends(tool: BaseTool | None) -> bool:
+def _is_lent(tool: BaseTool | None) -> bool:
     """Whether middleware brought this tool."""
     return tool is not None and not isinstance(tool, StandIn)
 
@@ -79,9 +133,7 @@ def lends(tool: BaseTool | None) -> bool:
 class LentTool:
     """A call to a tool that middleware brought, journaled like any other."""
 
-    def __init__(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]]
-    ) -> None:
+    def __init__(self, request: ToolCallRequest, handler: ToolHandler) -> None:
         assert request.tool
         self._request, self._handler = request, handler
         shown = _definition(request.tool)
