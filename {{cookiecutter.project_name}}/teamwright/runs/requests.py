@@ -44,7 +44,7 @@ class Ask(BaseModel):
     thread_id: Annotated[str, Field(pattern=THREAD_ID)] | None = Field(
         default=None, description="The conversation to go on with. An id that is not in use starts one."
     )
-    images: list[Annotated[str, AfterValidator(_image)]] = []
+    images: Annotated[list[Annotated[str, AfterValidator(_image)]], Field(fail_fast=True)] = []
     stream: StrictBool = False
 
     @model_validator(mode="before")
