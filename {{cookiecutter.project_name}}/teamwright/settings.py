@@ -72,7 +72,7 @@ class Settings(BaseModel):
     shutdown_seconds: float = Field(25, ge=0, description="How long running tools may take to finish on SIGTERM.")
     accept_only: bool = Field(False, description="With PostgreSQL: leave every run that is not streamed to workers.")
     max_body_bytes: int = Field(25_000_000, gt=0, description="The largest request body.")
-    max_json_values: int = Field(50_000, gt=0, description="The most values in a JSON body.")
+    max_json_values: int = Field(20_000, gt=0, description="The most values in a JSON body.")
     max_message_chars: int = Field(200_000, gt=0, description="The longest message.")
     max_images: int = Field(10, ge=0, description="The most images in one request.")
     max_runs_in_flight: int = Field(2000, gt=0, description="The most runs that one process works on at once.")

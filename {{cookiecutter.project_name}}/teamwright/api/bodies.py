@@ -1,5 +1,6 @@
 """Refuses a body that is too large, too deep or has too many values, before anything parses it."""
 
+import re
 from collections import deque
 from collections.abc import Mapping
 from itertools import accumulate
@@ -13,6 +14,7 @@ from teamwright.settings import Settings
 
 # Tool arguments may nest 64 levels, and protocols wrap them in a few more.
 DEEPEST_BODY = 100
+JSON_TYPE = re.compile(r"[/+]json(?![\w-])", re.IGNORECASE)
 SLICE_BYTES = 65_536
 STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 NOT_BRACKETS = bytes(set(range(256)) - set(STEPS))
@@ -70,8 +72,7 @@ async def limited(receive: Receive, headers: Mapping[str, str], settings: Settin
     async def replayed() -> Message:
         return checked.popleft() if checked else await receive()
 
-    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-    if not media_type.endswith(("/json", "+json")):
+    if not JSON_TYPE.search(headers.get("content-type", "")):
         return counted
     gauge = JsonGauge(settings.max_json_values)
     while not checked or checked[-1].get("more_body"):

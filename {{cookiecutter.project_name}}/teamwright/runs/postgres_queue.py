@@ -63,7 +63,8 @@ class JobQueue:
 
         _, arguments = engine.dialect.create_connect_args(engine.url)
         self._connector = PsycopgConnector(
-            kwargs={**POSTGRES_OPTIONS, **arguments, "context": None},
+            # A heartbeat must give up on a vanished server well before its silence counts as death.
+            kwargs={**POSTGRES_OPTIONS, "tcp_user_timeout": 4000, **arguments, "context": None},
             configure=configure,
             min_size=1,
             max_size=2,

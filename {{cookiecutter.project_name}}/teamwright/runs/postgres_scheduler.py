@@ -23,6 +23,7 @@ T = TypeVar("T")
 BEAT_SECONDS = 2.0
 DEAD_BEATS = 6
 POLL_SECONDS = 1
+ROOM_SECONDS = 0.05
 
 
 class PostgresScheduler:
@@ -117,7 +118,11 @@ class PostgresScheduler:
                 self._unsent |= run_ids
 
     async def _take(self, has_room: Callable[[], bool]) -> None:
-        while has_room() and (run_id := await self._call(self._queue.take())):
+        while True:
+            while not has_room():
+                await asyncio.sleep(ROOM_SECONDS)
+            if not (run_id := await self._call(self._queue.take())):
+                return
             if not self._advance(run_id):
                 await self.submit(run_id)
 

@@ -42,7 +42,7 @@ class Counters:
         return await self._database.read(lambda connection: _sum(connection.execute(query).scalars(), {}))
 
     async def open_approvals(self) -> int:
-        return await self._database.read(lambda connection: connection.execute(_OPEN_APPROVALS).scalar_one())
+        return int(await self._database.read(lambda connection: connection.execute(_OPEN_APPROVALS).scalar_one()))
 
 
 def _merge(connection: Connection, keys: Iterable[str], into: str, amounts: Mapping[str, float]) -> None:
