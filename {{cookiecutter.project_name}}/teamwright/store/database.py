@@ -5,11 +5,12 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection
-from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import DBAPIError
 
 from teamwright.errors import RequestError, StorageError
 from teamwright.store.engine import READERS, begin_writing, open_engine
@@ -48,6 +49,7 @@ class Database:
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(READERS, thread_name_prefix="teamwright-read")
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._connection: Connection | None = None
         self._writer = threading.Thread(target=self._write_groups, name="teamwright-write", daemon=True)
         self._writer.start()
 
@@ -86,26 +88,35 @@ class Database:
                 self._commit(group)
                 self._loop.call_soon_threadsafe(_resolve, group)
             if len(group) < len(waiting):
-                return
+                return self._disconnect()
 
     def _commit(self, group: list[_Write], again: bool = True) -> None:
-        began = False
+        # A lock that could not be had is not waited for twice, but a connection that had gone stale is replaced.
+        repeatable = self.engine.dialect.name != "sqlite" and self._connection is not None
         try:
-            with self.engine.connect() as connection:
-                begin_writing(connection)
-                began = True
-                for write in group:
-                    try:
-                        write.result, write.error = write.operation(connection), None
-                    except RequestError as refusal:
-                        write.error = refusal
-                connection.commit()
-        except Exception as error:
-            # One bad write must not fail its neighbours, and the loser of a race for a key finds the winner's row.
-            # After a lost connection the commit may have happened, so nothing is repeated.
-            rolled_back = began and not getattr(error, "connection_invalidated", False)
+            connection = self._connection = self._connection or self.engine.connect()
+            begin_writing(connection)
+            repeatable = True
             for write in group:
-                if again and rolled_back and (len(group) > 1 or isinstance(error, IntegrityError)):
+                try:
+                    write.result, write.error = write.operation(connection), None
+                except RequestError as refusal:
+                    write.error = refusal
+            # A commit that reports an error may still have happened.
+            repeatable = False
+            connection.commit()
+        except Exception as error:
+            self._disconnect()
+            # One bad write must not fail its neighbours, and the loser of a race for a key finds the winner's row.
+            for write in group:
+                if again and repeatable:
                     self._commit([write], again=False)
                 else:
                     write.error = _storage_error(error) if isinstance(error, DBAPIError) else error
+
+    def _disconnect(self) -> None:
+        """Rolls back whatever is open."""
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(DBAPIError):
+                connection.close()

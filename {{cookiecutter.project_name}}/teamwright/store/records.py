@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import orjson
-from sqlalchemy import Row
 
 from teamwright.context import Artifact
 from teamwright.events import RunStatus, Stored
@@ -75,10 +74,10 @@ class RunRecord:
     fingerprint: str | None = None
 
     @classmethod
-    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
+    def from_row(cls, row: Sequence[Any]) -> Self:
         """`row` starts with RUN_COLUMNS."""
         run = cls(*row[: len(RUN_COLUMNS)])
-        run.message, run.identifier = orjson.loads(row.message), orjson.loads(row.identifier)
+        run.message, run.identifier = orjson.loads(run.message), orjson.loads(run.identifier or "null")
         return run
 
     def as_row(self) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from sqlalchemy import Connection, and_, bindparam, func, insert, select, update
 from teamwright.context import Artifact
 from teamwright.errors import NotFound, RequestError
 from teamwright.events import SETTLED, STORED, Stored
-from teamwright.store import tables, threads
+from teamwright.store import threads
 from teamwright.store.database import Database
+from teamwright.store.prepared import Prepared
 from teamwright.store.records import (
     IMAGE_SIZE,
     RUN_COLUMNS,
@@ -33,7 +34,7 @@ _EVENTS = (
     .where(events.c.run_id == bindparam("run"), events.c.seq > bindparam("after"))
     .order_by(events.c.seq)
 )
-_ADVANCE = (
+_ADVANCE = Prepared(
     update(runs)
     .where(runs.c.id == bindparam("run"), runs.c.epoch == bindparam("held"))
     .values(last_seq=runs.c.last_seq + bindparam("count"))
@@ -42,7 +43,7 @@ _ADVANCE = (
 _UNSETTLED = select(runs.c.id, runs.c.owner, runs.c.epoch, runs.c.crashes, runs.c.updated_at).where(
     runs.c.status.in_(["queued", "running"])
 )
-_INSERT = {table: insert(table) for table in tables.metadata.sorted_tables}
+_INSERT_RUN, _INSERT_EVENT = Prepared(insert(runs)), Prepared(insert(events))
 
 
 class Unsettled(NamedTuple):
@@ -79,10 +80,10 @@ class RunStore:
                     return earlier, []
                 raise
             run.last_seq = 1
-            connection.execute(_INSERT[runs], run.as_row())
+            _INSERT_RUN.rows(connection, run.as_row())
             _insert_events(connection, run, [first], last_seq=1)
             if given.images or given.history:
-                connection.execute(_INSERT[attachments], {"run_id": run.id, "body": encode(given)})
+                connection.execute(insert(attachments), {"run_id": run.id, "body": encode(given)})
             return run, threads.history(connection, run, history_size)
 
         return await self.database.write(create)
@@ -212,12 +213,11 @@ def _apply(connection: Connection, run: RunRecord, change: Change) -> bool:
     if exchange := change.exchange:
         values["exchange"] = encode({"answer": exchange.answer, "message": exchange.message, "chain": exchange.chain})
         values["size"] = exchange.size + (0 if exchange.message else len(run.message) + IMAGE_SIZE * run.image_count)
-    last_seq = connection.execute(_ADVANCE, values).scalar()
-    if last_seq is None:
+    if not (advanced := _ADVANCE.first(connection, values)):
         return False
-    _insert_events(connection, run, change.events, last_seq)
+    _insert_events(connection, run, change.events, last_seq=advanced[0])
     if change.artifacts:
-        connection.execute(_INSERT[artifacts], [{"run_id": run.id, **asdict(made)} for made in change.artifacts])
+        connection.execute(insert(artifacts), [{"run_id": run.id, **asdict(made)} for made in change.artifacts])
     return True
 
 
@@ -226,4 +226,4 @@ def _insert_events(connection: Connection, run: RunRecord, new: Sequence[Stored]
     for seq, event in enumerate(new, last_seq - len(new) + 1):
         event.seq = seq
         rows.append({"run_id": run.id, "seq": seq, "body": event.model_dump_json(exclude={"seq"})})
-    connection.execute(_INSERT[events], rows)
+    _INSERT_EVENT.rows(connection, *rows)

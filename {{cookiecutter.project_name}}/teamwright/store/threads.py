@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, select, text
 from teamwright.errors import Conflict
 from teamwright.events import FINISHED
 from teamwright.store.database import Database
+from teamwright.store.prepared import Prepared
 from teamwright.store.records import Attachments, Exchange, RunRecord, encode
 from teamwright.store.tables import artifacts, attachments, events, runs, threads
 from teamwright.text import shorten
@@ -15,23 +16,25 @@ from teamwright.text import shorten
 MOST_TURNS = 500
 
 _IN_THREAD = (runs.c.caller == bindparam("caller"), runs.c.thread_id == bindparam("thread"))
-_LATEST = (
+_LATEST = Prepared(
     select(runs.c.id, runs.c.status, runs.c.turn, runs.c.position + runs.c.size)
     .where(*_IN_THREAD)
     .order_by(runs.c.turn.desc())
     .limit(1)
 )
-_HISTORY = (
+_HISTORY = Prepared(
     select(runs.c.id, runs.c.image_count, runs.c.message, runs.c.exchange)
     .where(*_IN_THREAD, runs.c.turn.between(bindparam("first"), bindparam("last")))
     .where(runs.c.position >= bindparam("start"), runs.c.exchange.is_not(None))
     .order_by(runs.c.turn)
 )
 # SQLite and PostgreSQL spell this alike. It also locks the thread, so that its turns start one at a time.
-_TOUCH = text(
-    "INSERT INTO tw_threads (caller, id, agent, identifier, title, created_at, updated_at, last_run)"
-    " VALUES (:caller, :thread, :agent, :identifier, :title, :now, :now, :run)"
-    " ON CONFLICT (caller, id) DO UPDATE SET updated_at = :now, last_run = :run RETURNING identifier"
+_TOUCH = Prepared(
+    text(
+        "INSERT INTO tw_threads (caller, id, agent, identifier, title, created_at, updated_at, last_run)"
+        " VALUES (:caller, :thread, :agent, :identifier, :title, :now, :now, :run)"
+        " ON CONFLICT (caller, id) DO UPDATE SET updated_at = :now, last_run = :run RETURNING identifier"
+    )
 )
 _OWN_RUNS = (runs.c.caller == threads.c.caller, runs.c.thread_id == threads.c.id)
 
@@ -53,10 +56,10 @@ def join(connection: Connection, run: RunRecord) -> None:
     where = {"caller": run.caller, "thread": run.thread_id}
     title = encode(shorten(" ".join(run.message[:400].split()), 80))
     details = {"agent": run.agent, "identifier": encode(run.identifier), "title": title}
-    thread = connection.execute(_TOUCH, {**where, **details, "now": run.created_at, "run": run.id}).one()
+    (identifier,) = _TOUCH.first(connection, {**where, **details, "now": run.created_at, "run": run.id})
     if run.identifier is None:
-        run.identifier = orjson.loads(thread.identifier)
-    if (latest := connection.execute(_LATEST, where).first()) is None:
+        run.identifier = orjson.loads(identifier)
+    if (latest := _LATEST.first(connection, where)) is None:
         return
     latest_id, status, turn, end = latest
     if status == "awaiting_approval":
@@ -71,11 +74,10 @@ def history(connection: Connection, run: RunRecord, size: int) -> list[Exchange]
     """The latest whole turns before `run` that fit in `size` characters. Only the last with images keeps them."""
     if run.turn == 1:
         return []
-    bounds = {"first": run.turn - MOST_TURNS, "last": run.turn - 1, "start": run.position - size}
+    where: dict[str, object] = {"caller": run.caller, "thread": run.thread_id}
+    where |= {"first": run.turn - MOST_TURNS, "last": run.turn - 1, "start": run.position - size}
     found, with_images = [], None
-    for run_id, images, message, stored in connection.execute(
-        _HISTORY, {"caller": run.caller, "thread": run.thread_id, **bounds}
-    ).all():
+    for run_id, images, message, stored in _HISTORY.rows(connection, where):
         exchange = Exchange(**orjson.loads(stored))
         if not exchange.message:
             exchange.message = orjson.loads(message)
