@@ -1,23 +1,44 @@
 """Puts the commands together."""
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from teamwright.cli.check import check
-from teamwright.errors import ConfigError
+from teamwright.cli import ask, check, evaluate, graph, logs, replay, runs, serve, terminal
+from teamwright.cli.exits import PROGRAM, Exit
+from teamwright.errors import ConfigError, TeamwrightError, Unavailable
+from teamwright.settings import PROJECT_ROOT
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(check)
+for command in (check.check, ask.ask, ask.chat, serve.serve, graph.graph, logs.logs):
+    app.command()(command)
+app.command("eval")(evaluate.evaluate)
+for other in (replay.replay, serve.worker, serve.copy_store):
+    app.command()(other)
+app.add_typer(runs.app, name="runs")
 
 
 @app.callback()
-def options() -> None:
+def options(
+    context: typer.Context,
+    project: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Another project's folder.")
+    ] = None,
+) -> None:
     """Check, run and test this project's team of agents."""
+    context.obj = (project or PROJECT_ROOT).resolve()
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    terminal.prepare()
     try:
-        app(prog_name="python -m teamwright")
-    except ConfigError as error:
-        sys.exit(str(error))
+        app(arguments, prog_name=PROGRAM)
+    except (ConfigError, Unavailable, OSError) as error:
+        terminal.note(str(error))
+        sys.exit(Exit.FAILED)
+    except TeamwrightError as error:
+        terminal.note(error.message)
+        sys.exit(Exit.REFUSED)

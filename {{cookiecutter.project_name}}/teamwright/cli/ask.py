@@ -1,0 +1,61 @@
+"""`ask` and `chat`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from teamwright.cli.exits import Exit
+from teamwright.cli.terminal import note, read_line, typed
+from teamwright.errors import TooLarge
+
+Agent = Annotated[str | None, typer.Option("--agent", "-a", help="Who to ask. Default: the agent at the top.")]
+Identifier = Annotated[str, typer.Option(help="Your own name for a conversation, such as an end user's id.")]
+Thread = Annotated[str | None, typer.Option(help="The conversation to go on with.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+FAREWELLS = ("/exit", "/quit", "exit", "quit")
+
+
+def ask(
+    context: typer.Context,
+    message: Annotated[list[str], typer.Argument(metavar="MESSAGE", help="The message, or - to read it from stdin.")],
+    agent: Agent = None,
+    identifier: Identifier = "",
+    thread: Thread = None,
+    image: Annotated[list[str] | None, typer.Option(help="A file or a URL. May be repeated.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send one message. The answer goes to stdout, and progress to stderr."""
+    from teamwright.cli.session import open_session
+    from teamwright.evals.inputs import choose_agent, image_url
+
+    text = typed(sys.stdin.read() if message == ["-"] else " ".join(message))
+    with open_session(context.obj, as_json) as session:
+        runtime = session.runtime
+        images = [image_url(source, Path(), runtime.settings.max_body_bytes) for source in image or ()]
+        asked = choose_agent(runtime.team.blueprint.config, agent)
+        reply = session.ask(asked, text, identifier=typed(identifier), thread_id=thread, images=images)
+    raise typer.Exit(Exit.of(reply["run"]["status"]))
+
+
+def chat(context: typer.Context, agent: Agent = None, identifier: Identifier = "", thread: Thread = None) -> None:
+    """Hold a conversation, a line for each message."""
+    from teamwright.cli.session import open_session
+    from teamwright.evals.inputs import choose_agent
+    from teamwright.store.records import new_id
+
+    status = "completed"
+    with open_session(context.obj) as session:
+        asked = choose_agent(session.runtime.team.blueprint.config, agent)
+        note(f"Talking to {asked}. /new starts a new thread, and /exit or the end of input leaves.")
+        while status != "awaiting_approval" and (line := read_line("> ")) is not None and line not in FAREWELLS:
+            if line == "/new":
+                thread = new_id()
+            elif line:
+                try:
+                    run = session.ask(asked, line, identifier=typed(identifier), thread_id=thread)["run"]
+                    thread, status = run["thread_id"], run["status"]
+                except TooLarge as error:
+                    note(error.message)
+    raise typer.Exit(Exit.PAUSED if status == "awaiting_approval" else Exit.OK)

@@ -1,0 +1,33 @@
+"""How a command ends."""
+
+import os
+import shlex
+import subprocess
+from enum import IntEnum
+from pathlib import Path
+
+from teamwright.settings import PROJECT_ROOT
+
+PROGRAM = "python -m teamwright"
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    REFUSED = 2
+    """The command itself was wrong, as with Typer's own usage errors."""
+    PAUSED = 3
+    CANCELLED = 130
+
+    @classmethod
+    def of(cls, status: str) -> "Exit":
+        return {"completed": cls.OK, "awaiting_approval": cls.PAUSED, "cancelled": cls.CANCELLED}.get(
+            status, cls.FAILED
+        )
+
+
+def next_command(root: Path, *arguments: str) -> str:
+    """A command for the user to run next, which works from the current folder."""
+    program = PROGRAM.split() if Path.cwd() == PROJECT_ROOT else ["python", str(PROJECT_ROOT / "teamwright")]
+    words = [*program, *(("--project", str(root)) if root != PROJECT_ROOT else ()), *arguments]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

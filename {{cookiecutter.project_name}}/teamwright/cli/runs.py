@@ -1,0 +1,153 @@
+"""`runs`: list, show, decide and cancel the runs of every caller."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from teamwright.cli.ask import AsJson
+from teamwright.cli.decisions import parse_arguments, who
+from teamwright.cli.exits import Exit
+from teamwright.cli.narration import Json, answer_text, describe, how_to_decide, question, usage_text
+from teamwright.cli.terminal import brief, local_time, note, out, out_json, table, typed
+from teamwright.errors import Conflict, RequestError
+from teamwright.events import RunStatus
+from teamwright.settings import Settings
+
+app = typer.Typer(rich_markup_mode=None)
+
+RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
+ApprovalId = Annotated[str | None, typer.Argument(metavar="[APPROVAL_ID]", help="Needed if several are open.")]
+Reason = Annotated[str, typer.Option(help="The model is told.")]
+By = Annotated[str, typer.Option(help="Who decides, for the record. Default: your login name.")]
+
+
+@app.callback(invoke_without_command=True)
+@app.command("list", help="List runs, newest first.")
+def list_runs(
+    context: typer.Context,
+    status: Annotated[RunStatus | None, typer.Option(help="Only runs with this status.")] = None,
+    thread: Annotated[str | None, typer.Option(help="Only this thread's runs.")] = None,
+    caller: Annotated[str | None, typer.Option(help="Only this caller's runs.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, help="The most runs.")] = 20,
+    before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Only runs older than this one.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List, show, decide and cancel runs."""
+    if context.invoked_subcommand:
+        return
+    from teamwright.cli import stored
+
+    equal = {"status": status, "thread_id": thread, "caller": caller}
+    replies = asyncio.run(stored.list_runs(Settings.load(context.obj), limit, before, **equal))
+    if as_json:
+        out_json(replies)
+    elif replies:
+        out(table([("RUN", "STARTED", "STATUS", "CALLER", "AGENT", "MESSAGE"), *(_row(r["run"]) for r in replies)]))
+    else:
+        note("No runs.")
+
+
+@app.command()
+def show(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
+    """Show a run's steps, its outcome and what it waits for."""
+    from teamwright.cli import stored
+
+    reply, events = asyncio.run(stored.read_run(Settings.load(context.obj), run_id))
+    if as_json:
+        out_json({"reply": reply, "events": events})
+        return
+    run = reply["run"]
+    facts = {"Run": run["id"], "Status": run["status"], "Started": local_time(run["created_at"])}
+    facts |= {"Thread": run["thread_id"], "Caller": run["caller"], "Usage": usage_text(run["usage"])}
+    out(f"{table(list(facts.items()))}\n\nTo {run['agent_name']}: {run['message']}\n")
+    for line in filter(None, map(describe, events)):
+        out(line)
+    if run["status"] == "completed":
+        out(f"\nFrom {run['agent']}: {answer_text(reply)}")
+    elif error := reply.get("error"):
+        out(f"\n{error['code']}: {error['message']}")
+    for warning in run["warnings"]:
+        out(f"Warning: {warning}")
+    if run["approvals"]:
+        out(f"\n{_questions(run)}\n{how_to_decide(context.obj, run)}")
+
+
+@app.command()
+def approve(
+    context: typer.Context,
+    run_id: RunId,
+    approval_id: ApprovalId = None,
+    reason: Reason = "",
+    by: By = "",
+    as_json: AsJson = False,
+) -> None:
+    """Approve a call, resume the run and print its outcome."""
+    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision="approve")
+
+
+@app.command()
+def edit(
+    context: typer.Context,
+    run_id: RunId,
+    arguments: Annotated[str, typer.Option(metavar="JSON", help="All the arguments to run the call with.")],
+    approval_id: ApprovalId = None,
+    reason: Reason = "",
+    by: By = "",
+    as_json: AsJson = False,
+) -> None:
+    """Approve a call with other arguments, resume the run and print its outcome."""
+    edited = parse_arguments(typed(arguments))
+    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision="edit", arguments=edited)
+
+
+@app.command()
+def reject(
+    context: typer.Context,
+    run_id: RunId,
+    approval_id: ApprovalId = None,
+    reason: Reason = "",
+    by: By = "",
+    as_json: AsJson = False,
+) -> None:
+    """Reject a call, resume the run and print its outcome."""
+    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision="reject")
+
+
+@app.command()
+def cancel(context: typer.Context, run_id: RunId) -> None:
+    """Cancel a run, whichever process works on it."""
+    from teamwright.cli import stored
+
+    for warning in asyncio.run(stored.cancel_run(Settings.load(context.obj), run_id))["run"]["warnings"]:
+        note(f"Warning: {warning}")
+    out(f"Run {run_id} is cancelled.")
+
+
+def _decide(root: Path, run_id: str, approval_id: str | None, reason: str, by: str, as_json: bool, **how: Any) -> None:
+    from teamwright.cli import stored
+    from teamwright.cli.session import open_session
+
+    reply, _ = asyncio.run(stored.read_run(Settings.load(root), run_id))
+    approval_id = approval_id or _only_approval(reply["run"])
+    with open_session(root, as_json) as session:
+        reply = session.decide(run_id, approval_id, {**how, "reason": typed(reason) or None, "by": typed(by) or who()})
+    raise typer.Exit(Exit.of(reply["run"]["status"]))
+
+
+def _only_approval(run: Json) -> str:
+    if not run["approvals"]:
+        raise Conflict(f"The run waits for no approval. Its status is {run['status']}.")
+    if len(run["approvals"]) > 1:
+        raise RequestError(f"Several approvals are open. Name one after the run's id.\n{_questions(run)}")
+    return str(run["approvals"][0]["id"])
+
+
+def _questions(run: Json) -> str:
+    return "\n".join(f"{approval['id']}: {question(approval)}" for approval in run["approvals"])
+
+
+def _row(run: Json) -> tuple[str, ...]:
+    started, caller = local_time(run["created_at"]), brief(run["caller"], 24)
+    return run["id"], started, run["status"], caller, run["agent_name"], brief(run["message"], 50)

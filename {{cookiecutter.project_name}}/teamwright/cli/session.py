@@ -1,0 +1,107 @@
+"""Works on runs in this process while a person watches."""
+
+import sys
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from teamwright.cli.decisions import read_decision, who
+from teamwright.cli.narration import Json, Narrator, how_to_decide, question
+from teamwright.cli.terminal import note
+from teamwright.errors import Conflict, RequestError, Unavailable
+from teamwright.runs.runtime import Runtime
+
+
+@contextmanager
+def open_session(root: Path, as_json: bool = False) -> Iterator["Session"]:
+    """The runtime gets a thread of its own, so that this one can wait for the keyboard and for Ctrl-C."""
+    narrator = Narrator(as_json)
+    # What a tool prints is no part of the answer.
+    with redirect_stdout(sys.stderr):
+        runtime = Runtime(root, env={"ACCEPT_ONLY": ""})
+        with start_blocking_portal() as portal, portal.wrap_async_context_manager(runtime):
+            yield Session(runtime, portal, narrator)
+
+
+class Session:
+    def __init__(self, runtime: Runtime, portal: BlockingPortal, narrator: Narrator) -> None:
+        self.runtime, self._portal, self._narrator = runtime, portal, narrator
+        self._run_id, self._seen = "", 0
+        self._showing: Future[Json] | None = None
+
+    def ask(self, agent: str, message: str, **request: Any) -> Json:
+        """The reply once the run has ended, or has paused and the input has ended."""
+        self._run_id, self._seen, self._showing = "", 0, None
+        try:
+            reply, listening = self._show(self.runtime.stream(agent, message, **request)), True
+            while listening and reply["run"]["status"] == "awaiting_approval":
+                listening = all(map(self._decide_by_prompt, reply["run"]["approvals"]))
+                reply = self._show(self.runtime.follow(self._run_id, self._seen))
+        except KeyboardInterrupt:
+            reply = self._cancel()
+        return self._conclude(reply)
+
+    def decide(self, run_id: str, approval_id: str, choice: dict[str, Any]) -> Json:
+        """The reply once the run has ended or paused again."""
+        self._run_id, self._seen = run_id, self._portal.call(self.runtime.store.runs.get, run_id, None).last_seq
+        try:
+            self._send(approval_id, choice)
+            reply = self._show(self.runtime.follow(run_id, self._seen))
+        except KeyboardInterrupt:
+            reply = self._cancel()
+        return self._conclude(reply)
+
+    def _show(self, events: AsyncIterator[Json]) -> Json:
+        self._showing = self._portal.start_task_soon(self._narrate, events)
+        # On Windows, Ctrl-C does not interrupt a wait without a timeout.
+        while not self._showing.done():
+            wait([self._showing], timeout=0.2)
+        return self._showing.result()
+
+    async def _narrate(self, events: AsyncIterator[Json]) -> Json:
+        async for event in events:
+            self._run_id, self._seen = self._run_id or event["scope"], event.get("seq", self._seen)
+            self._narrator.event(event)
+        return await self.runtime.get(self._run_id)
+
+    def _decide_by_prompt(self, approval: Json) -> bool:
+        """False at the end of input."""
+        note(question(approval))
+        while True:
+            try:
+                if choice := read_decision():
+                    self._send(approval["id"], choice)
+                return choice is not None
+            except Conflict as error:
+                note(error.message)
+                return True
+            except Unavailable:
+                raise
+            except RequestError as error:
+                note(error.message)
+
+    def _send(self, approval_id: str, choice: dict[str, Any]) -> None:
+        self._portal.call(partial(self.runtime.decide, self._run_id, approval_id, **{"by": who(), **choice}))
+
+    def _cancel(self) -> Json:
+        # A run that is being started must be on disk before it can be cancelled.
+        while not self._run_id and self._showing and not self._showing.done():
+            wait([self._showing], timeout=0.02)
+        if not self._run_id:
+            raise KeyboardInterrupt
+        with suppress(Conflict):
+            self._portal.call(self.runtime.cancel, self._run_id)
+        if self._showing:
+            wait([self._showing])
+        return self._portal.call(self.runtime.get, self._run_id)
+
+    def _conclude(self, reply: Json) -> Json:
+        self._narrator.outcome(reply)
+        if reply["run"]["status"] == "awaiting_approval":
+            note(how_to_decide(self.runtime.settings.root, reply["run"]))
+        return reply

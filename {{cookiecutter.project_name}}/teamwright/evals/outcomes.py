@@ -1,0 +1,57 @@
+"""What came of each case, and what that adds up to. This is also the format of `--save`."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from teamwright.errors import RequestError
+from teamwright.events import Usage
+
+
+class Outcome(BaseModel):
+    id: str
+    status: Literal["passed", "failed", "skipped"] = "passed"
+    failures: list[str] = []
+    routes: list[tuple[str, str]] = []
+    """Expected and actual, for each turn that expects a route."""
+    answer: str = ""
+    """Of the last turn that ran."""
+    unjudged: int = 0
+    seconds: float = 0
+    usage: Usage = Usage()
+    judge_usage: Usage = Usage()
+
+
+class Results(BaseModel):
+    models: list[str]
+    outcomes: list[Outcome]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except (ValidationError, UnicodeDecodeError):
+            raise RequestError(f"{path} is not a file that `eval --save` wrote.") from None
+
+    def count(self, status: str) -> int:
+        return sum(outcome.status == status for outcome in self.outcomes)
+
+    @property
+    def scored(self) -> int:
+        return len(self.outcomes) - self.count("skipped")
+
+    @property
+    def routes(self) -> Counter[tuple[str, str]]:
+        return Counter(pair for outcome in self.outcomes for pair in outcome.routes)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.total(outcome.usage for outcome in self.outcomes)
+
+    def latency(self, share: float) -> float:
+        """The time within which this share of the cases ended."""
+        seconds = sorted(outcome.seconds for outcome in self.outcomes)
+        return seconds[math.ceil(share * len(seconds)) - 1] if seconds else 0
