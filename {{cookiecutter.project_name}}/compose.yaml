@@ -2,6 +2,8 @@ services:
   team:
     build: .
     init: true
+    # Longer than SHUTDOWN_SECONDS, so that running tools can finish.
+    stop_grace_period: 35s
     restart: unless-stopped
     env_file: .env
     environment:

@@ -17,7 +17,7 @@ from teamwright.graph.offers import FINAL_ANSWER
 from teamwright.models.base import Listener, Model, Prompt, Reply
 from teamwright.runs.replies import Json
 from teamwright.runs.runtime import Runtime
-from teamwright.settings import PROJECT_ROOT
+from teamwright.settings import PROJECT_ROOT, Settings
 from teamwright.text import as_text
 from teamwright.toolbox.base import Tool
 
@@ -100,7 +100,7 @@ class TeamClient:
         with ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             # A test must not reach the database, the model or the limits that `.env` names.
-            unset = dict.fromkeys(["API_KEYS", "OIDC_ISSUER", "REDIS_URL", "RATE_LIMIT"], "")
+            unset = {name.upper(): "" for name in Settings.model_fields.keys() - {"root", "env"}}
             database = f"sqlite:///{self.folder / 'teamwright.sqlite'}"
             own = {"DATABASE_URL": database, "LOG_DIR": str(self.folder / "logs"), "OPENAI_MODEL": "offline"}
             env = {**unset, **own, **self._env}

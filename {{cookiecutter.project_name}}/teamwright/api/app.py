@@ -15,6 +15,7 @@ from teamwright.api.about import about_routes
 from teamwright.api.access import Access
 from teamwright.api.lifecycle import Lifecycle
 from teamwright.api.metrics import metrics_routes
+from teamwright.api.process import prepare_process
 from teamwright.api.protocols import protocol_routes
 from teamwright.api.rate_limit import RateLimit
 from teamwright.api.responses import ErrorReply, give_errors_one_shape
@@ -41,6 +42,8 @@ def create_app(project: Path | str | Runtime = PROJECT_ROOT) -> FastAPI:
         print(error, file=sys.stderr)
         raise SystemExit(STARTUP_FAILURE) from None
     settings = runtime.settings
+    if runtime is not project:
+        prepare_process()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langgraph.pregel import Pregel
 
 from teamwright.context import Artifact
@@ -144,7 +145,16 @@ class Frame:
 
     async def invoke(self, graph: Pregel[Any, "Frame", Any, Any], start: Any) -> None:
         """Runs one round of the turn, and leaves the graph's last state in `state`."""
-        self.state = await graph.ainvoke(start, {"run_name": self.id, "recursion_limit": NO_STEP_LIMIT}, context=self)
+        config: RunnableConfig = {"run_name": self.id, "recursion_limit": NO_STEP_LIMIT}
+        # A graph inherits the config of one that it runs inside, checkpointer included. Only tracers may pass.
+        inherited = (var_child_runnable_config.get() or {}).get("callbacks")
+        if getattr(inherited, "handlers", inherited):
+            config["callbacks"] = inherited
+        token = var_child_runnable_config.set(None)
+        try:
+            self.state = await graph.ainvoke(start, config, context=self)
+        finally:
+            var_child_runnable_config.reset(token)
         if self.stopped:
             raise self.stopped
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection
@@ -23,6 +24,7 @@ LARGEST_GROUP = 200
 class _Write:
     operation: Callable[[Connection], Any]
     future: asyncio.Future[Any]
+    locks: str
     result: Any = None
     error: Exception | None = None
 
@@ -56,14 +58,15 @@ class Database:
     def read(self, operation: Callable[[Connection], T]) -> asyncio.Future[T]:
         return self._loop.run_in_executor(self._readers, self._read, operation)
 
-    def write(self, operation: Callable[[Connection], T]) -> asyncio.Future[T]:
+    def write(self, operation: Callable[[Connection], T], locks: str = "") -> asyncio.Future[T]:
         """Resolves once committed.
 
         `operation` may be run again after a rollback. It may refuse with a RequestError, but only before it changes
-        anything, because its transaction is shared.
+        anything, because its transaction is shared. `locks` names the row that it locks: every process takes those
+        in the same order, so that their groups do not deadlock.
         """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put(_Write(operation, future))
+        self._writes.put(_Write(operation, future, locks))
         return future
 
     async def aclose(self) -> None:
@@ -84,7 +87,7 @@ class Database:
             waiting = [self._writes.get()]
             while len(waiting) < LARGEST_GROUP and not self._writes.empty():
                 waiting.append(self._writes.get())
-            if group := [write for write in waiting if write]:
+            if group := sorted(filter(None, waiting), key=attrgetter("locks")):
                 self._commit(group)
                 self._loop.call_soon_threadsafe(_resolve, group)
             if len(group) < len(waiting):

@@ -86,7 +86,7 @@ class RunStore:
                 connection.execute(insert(attachments), {"run_id": run.id, "body": encode(given)})
             return run, threads.history(connection, run, history_size)
 
-        return await self.database.write(create)
+        return await self.database.write(create, locks=f"thread {run.caller} {run.thread_id}")
 
     async def append(self, run: RunRecord, change: Change, unsure: bool = False) -> bool:
         """False if the run has changed hands. `unsure`: an earlier try at this write may have committed."""
@@ -108,7 +108,7 @@ class RunStore:
             files = [artifact for artifact in change.artifacts if artifact.name in made]
             return _apply(connection, run, Change(rest, files, change.status, exchange=change.exchange))
 
-        return await self.database.write(append)
+        return await self.database.write(append, locks=f"run {run.id}")
 
     async def amend(
         self, run_id: str, caller: str | None, decide: Callable[[RunRecord, list[Stored]], Change | None]
@@ -124,7 +124,7 @@ class RunStore:
                     run.status, run.owner, run.epoch = change.status, change.owner, run.epoch + 1
             return Amended(run, earlier, change)
 
-        return await self.database.write(amend)
+        return await self.database.write(amend, locks=f"run {run_id}")
 
     async def get(self, run_id: str, caller: str | None) -> RunRecord:
         """A caller of None may read any run."""
