@@ -6,7 +6,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 
 
 async def moderate_if_on_openai(text: str) -> str | None:
-    """Runs only when the environment names OpenAI itself, with a key. If the check fails, the runtime blocks the request."""
+    """Runs only when the environment names OpenAI itself, with a key. A failed check blocks the request."""
     key, model, server = (os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "MODEL", "BASE_URL"))
     if not key or model == "offline" or server.rstrip("/") not in ("", OPENAI_URL):
         return None
