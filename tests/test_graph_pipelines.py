@@ -93,3 +93,11 @@ def test_a_reviewed_supervisor_resumes_in_its_second_round(tmp_path):
     }
     with serve(tmp_path, nodes, script) as team:
         assert "paid-1" in team.decide(team.ask("boss", "go"), "approve")["output"]
+    assert team.model.seen("a")[1].messages[1].text == "This answer was sent back:\ndraft\n\nThe feedback: pay"
+
+
+def test_a_supervisor_learns_that_an_answer_was_never_accepted(tmp_path):
+    nodes = [agent("boss", agents=["a"]), agent("a", review={"by": "critic", "max_rounds": 1}), agent("critic")]
+    script = {"boss": [delegate("a"), echo], "a": [say("one"), say("two")]}
+    with serve(tmp_path, nodes, {**script, "critic": [answer(accepted=False, feedback="wrong")]}) as team:
+        assert team.ask("boss", "go")["output"] == "'critic' rejected every version that it saw, last with: wrong\ntwo"

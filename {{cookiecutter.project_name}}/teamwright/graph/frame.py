@@ -118,6 +118,8 @@ class Frame:
     refusals: dict[str, str] = field(default_factory=dict)
     """Why calls of the latest reply cannot run, by call id."""
     answer: Answer | None = None
+    objection: str | None = None
+    """The answer that a reviewer last sent back, with the feedback. A supervisor's workers see it."""
     stopped: Exception | None = None
 
     @property

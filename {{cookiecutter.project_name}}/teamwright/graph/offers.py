@@ -108,7 +108,9 @@ def opening(frame: Frame) -> list[ChatMessage]:
     if not frame.sees_conversation:
         return [ChatMessage("user", frame.task)]
     message = ChatMessage("user", frame.run.record.message, frame.run.given.images)
-    return [message] if frame.task == message.text else [message, ChatMessage("user", f"Your task: {frame.task}")]
+    objection = frame.parent and frame.parent.agent.delegates and frame.parent.objection
+    later = [objection, (objection or frame.task != message.text) and f"Your task: {frame.task}"]
+    return [message, *(ChatMessage("user", text) for text in later if text)]
 
 
 def history(frame: Frame) -> list[ChatMessage]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from teamwright.events import Answer, Call, Message
+from teamwright.events import Answer, Call, Message, Review
 from teamwright.graph.blueprint import Blueprint
 from teamwright.graph.frame import Declined, Frame
 from teamwright.graph.turns import delegate
@@ -82,4 +82,7 @@ async def run_delegation(frame: Frame, to: str, call_id: str, arguments: dict[st
         return f"'{to}' handed this back as not its job: {answer.value}\nChoose another agent, or answer yourself."
     if final and not (frame.schema and frame.schema.problem(answer.value)):
         frame.answer = Answer(value=answer.value, chain=[frame.id, *answer.chain])
+    for review in frame.trace.all(Review):
+        if review.scope == call_id and review.last and not review.accepted:
+            note += f"'{review.by}' rejected every version that it saw, last with: {review.feedback}\n"
     return note + as_text(answer.value)

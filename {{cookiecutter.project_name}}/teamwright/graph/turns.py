@@ -152,5 +152,6 @@ async def _reviewed(frame: Frame) -> Answer:
         if review.accepted:
             break
         feedback = f"'{spec.by}' sent your answer back: {review.feedback}\nGive the whole corrected answer."
+        frame.objection = f"This answer was sent back:\n{as_text(answer.value)}\n\nThe feedback: {review.feedback}"
         answer = await frame.agent.work(frame, feedback)
     return answer
