@@ -25,8 +25,8 @@ def check(context: typer.Context) -> None:
         raise ConfigError(problems + error.problems) from None
     if problems:
         raise ConfigError(problems)
-    sizes = {"agent": config.nodes, "tool": config.tools, "MCP server": config.mcp_servers}
-    out(f"No problems: {', '.join(counted(len(found), noun) for noun, found in sizes.items() if found)}.")
+    sizes = {"agent": len(config.nodes), "tool": len(config.tools), "MCP server": len(config.mcp_servers)}
+    out(f"No problems: {', '.join(counted(size, noun) for noun, size in sizes.items() if size)}.")
     names = {"offline (not a language model)" if spec.offline else spec.model for spec in config.models.values()}
     out(f"Models: {', '.join(sorted(names))}")
 

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -42,7 +42,8 @@ def evaluate(
         Results.read(save)
     for path in filter(None, (save, junit)):
         path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    # What a tool prints is no part of the report.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, redirect_stdout(sys.stderr):
         sandbox = Sandbox(context.obj, Path(folder))
         default = [path for path in [context.obj / "evals"] if path.exists()]
         found = load_cases(paths or default, sandbox.runtime.team.blueprint, sandbox.runtime.settings)

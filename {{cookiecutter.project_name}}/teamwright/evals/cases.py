@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from teamwright.spec.base import Count, Regex, Spec, Text
+from teamwright.spec.base import Regex, Spec, Text, Whole
 
 
 def _as_list(value: Any) -> Any:
@@ -39,7 +39,7 @@ class Expect(Spec):
     matches: Regex | None = None
     fields: dict[str, Any] = Field(default={})
     judge: Text | None = None
-    max_model_calls: Count | None = None
+    max_model_calls: Whole | None = None
     error: Literal["guardrail_blocked", "limit_reached", "rejected"] | None = None
 
 

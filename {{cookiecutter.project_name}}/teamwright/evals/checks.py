@@ -58,7 +58,7 @@ def failures(expect: Expect, reply: Json, trace: Trace) -> Iterator[str]:
         yield f"route: expected {labels[0]}, got {labels[1]}."
     yield from _tool_failures(expect, trace)
     calls = reply["run"]["usage"]["model_calls"]
-    if expect.max_model_calls and calls > expect.max_model_calls:
+    if expect.max_model_calls is not None and calls > expect.max_model_calls:
         yield f"max_model_calls: {calls} were made, and {expect.max_model_calls} are allowed."
     if not error or error["code"] == expect.error:
         yield from _answer_failures(expect, answer_of(reply))

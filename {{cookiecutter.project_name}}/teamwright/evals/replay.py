@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -13,9 +14,10 @@ from teamwright.evals.differences import Comparer, Difference, is_behaviour
 from teamwright.evals.recording import Recording
 from teamwright.evals.replay_journal import ReplayJournal
 from teamwright.evals.stand_ins import Recorded, no_langchain_calls, stand_in_team
-from teamwright.events import Message, Status
+from teamwright.events import Status
 from teamwright.graph.blueprint import load_blueprint
 from teamwright.graph.frame import CHARS_PER_TOKEN, Halt, Run
+from teamwright.graph.limits import DEFAULT_MODEL_CALLS
 from teamwright.graph.turns import answer_request
 from teamwright.settings import PROJECT_ROOT, SECRET_NAME, Settings
 from teamwright.spec.reading import VARIABLE
@@ -26,6 +28,7 @@ from teamwright.text import Redactor
 
 # What stops a run from outside, and so cannot happen again in a replay.
 INTERRUPTIONS = ("cancelled", "crash_loop", "config_changed")
+LIMIT_MET = re.compile(r"'(?P<agent>[\w-]+)' reached its limit of (?P<value>\S+) (?P<limit>\w+)\.")
 
 
 def assert_replays(fixture: Path | str, *, root: Path | str = PROJECT_ROOT, prompts: bool = True) -> None:
@@ -71,22 +74,36 @@ class Replayer:
                 await store.runs.create(record, first, recording.given, 0)
                 journal = ReplayJournal(store.runs, record, recorded, self._blueprint, comparer)
                 run = _ReplayedRun(record, recording.given, history, team, journal, store)
-                await _play(run)
+                await _play(run, journal)
         played = recording, journal, run.failures, comparer
-        return _in_steps(*played) or _in_ending(*played)
+        return _in_steps(*played) or (None if self._ending_stands(recording) else _in_ending(*played))
+
+    def _ending_stands(self, recording: Recording) -> bool:
+        """Whether the run was stopped from outside, or by a limit that is still the same.
+
+        When a limit is met depends on time, and on calls in flight that left no record.
+        """
+        if not (error := recording.error) or error["code"] in INTERRUPTIONS:
+            return True
+        met = LIMIT_MET.match(error["message"])
+        if not met or not (node := self._blueprint.config.nodes.get(met["agent"])):
+            return False
+        today = getattr(node.limits, met["limit"]) or DEFAULT_MODEL_CALLS * (met["limit"] == "model_calls")
+        return f"{today:g}" == met["value"]
 
 
-async def _play(run: _ReplayedRun) -> None:
+async def _play(run: Run, journal: ReplayJournal) -> None:
     """Resumes, as after a pause or a crash, for as long as that gets further."""
-    records, known = run.journal.trace.records, -1
+    records, known = journal.trace.records, -1
     try:
         while len(records) > known:
             known = len(records)
+            journal.unrecorded.clear()
             if await answer_request(run):
                 break
-        await run.journal.flush()
+        await journal.flush()
     finally:
-        run.journal.abandon()
+        journal.abandon()
 
 
 def _in_steps(
@@ -108,11 +125,9 @@ def _in_steps(
 def _in_ending(
     recording: Recording, journal: ReplayJournal, failures: list[RunError], comparer: Comparer
 ) -> Difference | None:
-    """Every recorded step has been played. A run that failed must also have failed again, if it was its own doing."""
-    if not (error := recording.error) or error["code"] in INTERRUPTIONS or "limits.seconds" in error["message"]:
-        return None
-    asks_model = any(isinstance(event, Message) and event.via == "model" for event in journal.unrecorded.values())
-    by_model = error["code"] in ("model_error", "outcome_unknown") and asks_model
+    """Every recorded step of a run that failed has been played, so it must now fail again."""
+    error = recording.error or {}
+    by_model = error["code"] in ("model_error", "outcome_unknown") and journal.lacks_reply
     if by_model or any(failure.code == error["code"] for failure in failures):
         return None
     then = _failing(RunError(error["message"], error["code"]))

@@ -8,6 +8,7 @@ from teamwright.evals.stand_ins import CUT_NOTICE, Recorded
 from teamwright.events import (
     Approval,
     Message,
+    Route,
     Stored,
     ToolCall,
     ToolResult,
@@ -32,7 +33,9 @@ class ReplayJournal(Journal):
         super().__init__(store, run, Trace(run, []), Hub(store))
         self.differences: dict[str, Difference] = {}
         self.unrecorded: dict[str, Stored] = {}
-        """By scope, the first thing that was tried of which the record knows nothing."""
+        """By scope, the first thing that the latest play tried of which the record knows nothing."""
+        self.lacks_reply = False
+        """A model was called whose reply is not in the record, as when that call failed."""
         self._recorded, self._blueprint, self._comparer = recorded, blueprint, comparer
 
     def add(self, event: Stored, artifacts: Sequence[Artifact] = ()) -> None:
@@ -52,8 +55,9 @@ class ReplayJournal(Journal):
 
     def _match(self, event: Stored) -> None:
         recorded = self._recorded.events.get(event.key)
-        if recorded is None or not is_behaviour(recorded):
+        if recorded is None or not is_behaviour(recorded) or self._skips_approval(event):
             self.unrecorded.setdefault(event.scope, event)
+            self.lacks_reply |= isinstance(event, Message) and event.via == "model"
             raise Halt
         if isinstance(event, ToolResult) and isinstance(recorded, ToolResult):
             _take_result(event, recorded)
@@ -63,6 +67,12 @@ class ReplayJournal(Journal):
             self.differences[event.key] = difference
             self._recorded.pace.release()
             raise Halt
+
+    def _skips_approval(self, event: Stored) -> bool:
+        if not isinstance(event, ToolCall | Route):
+            return False
+        key = f"{event.call_id}:approval:{event.attempt if isinstance(event, ToolCall) else 0}"
+        return key in self._recorded.events and key not in self.trace.records
 
     def _was_asked(self, today: Verdict, recorded: Verdict) -> bool:
         """Whether the recorded verdict came from a guardrail that a replay does not ask."""

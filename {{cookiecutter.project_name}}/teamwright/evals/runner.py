@@ -10,7 +10,7 @@ from teamwright.evals import checks
 from teamwright.evals.cases import Case, Choice, Expect, Turn
 from teamwright.evals.judge import judge
 from teamwright.evals.outcomes import Outcome, Results
-from teamwright.evals.sandbox import Sandbox, Supplies, without_hosted_mcp
+from teamwright.evals.sandbox import Sandbox, Supplies
 from teamwright.events import Usage
 from teamwright.graph.trace import Trace
 from teamwright.models.base import Model
@@ -42,11 +42,11 @@ class Runner:
     def _make_judge(self, name: str) -> Model:
         team = self._runtime.team
         default = team.blueprint.config.default_model
-        spec = without_hosted_mcp(default).model_copy(update={"model": name, "tools": [], "tool_choice": None})
+        spec = default.model_copy(update={"model": name, "tools": [], "tool_choice": None})
         if spec.offline:
             raise RequestError("The offline stand-in is not a language model, so it cannot judge.")
-        own = {"price": default.price if name == default.model else None, "fallbacks": []}
-        return team.models.model(spec.model_copy(update=own))
+        price = default.price if name == default.model else None
+        return team.models.model(spec.model_copy(update={"price": price, "fallbacks": []}))
 
     async def _case(self, outcome: Outcome, case: Case, own_caller: str) -> Outcome:
         thread, caller = new_id(), case.caller or own_caller

@@ -9,12 +9,13 @@ from teamwright.errors import ToolError
 from teamwright.evals.cases import Choice, Turn
 from teamwright.graph.team import build_team
 from teamwright.runs.runtime import Runtime
+from teamwright.settings import Settings
 from teamwright.spec.models import ModelSpec
 from teamwright.text import as_text, shorten
 from teamwright.toolbox.base import Tool
 
 # `.env` may describe a production server, whose services and limits an eval must not touch.
-UNSET = ("API_KEYS", "OIDC_ISSUER", "REDIS_URL", "RATE_LIMIT", "ACCEPT_ONLY", "MAX_RUNS_IN_FLIGHT")
+UNSET = [name.upper() for name in Settings.model_fields.keys() - {"root", "env"}]
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Sandbox:
         specs = blueprint.config.models
         self._acting = {name for name, spec in specs.items() if any(link.acts for link in (spec, *spec.fallbacks))}
         if self._acting:
-            specs.update({name: without_hosted_mcp(specs[name]) for name in self._acting})
+            specs.update({name: _without_hosted_mcp(specs[name]) for name in self._acting})
             self.runtime.team = build_team(blueprint, self.runtime.settings, intercept=self._intercept)
 
     def _intercept(self, tool: Tool) -> Tool:
@@ -71,7 +72,7 @@ class Sandbox:
         return "needs a person's approval" if tool.needs_approval(arguments) else None
 
 
-def without_hosted_mcp(spec: ModelSpec) -> ModelSpec:
+def _without_hosted_mcp(spec: ModelSpec) -> ModelSpec:
     kept = [tool for tool in spec.tools if tool.get("type") != "mcp"]
     changes = {"tools": kept, "tool_choice": None} if spec.acts else {}
-    return spec.model_copy(update={**changes, "fallbacks": [without_hosted_mcp(link) for link in spec.fallbacks]})
+    return spec.model_copy(update={**changes, "fallbacks": [_without_hosted_mcp(link) for link in spec.fallbacks]})
