@@ -33,7 +33,8 @@ class ModelOptions(Spec):
         default=None, repr=False, description="If unset: `OPENAI_API_KEY`, which never goes to another server."
     )
     api: Literal["chat", "responses"] | None = Field(
-        default=None, description="OpenAI's API to use. If unset: `chat` with a base URL, else `responses`."
+        default=None,
+        description="OpenAI's API to use. If unset: `chat` with a base URL and no hosted tools, else `responses`.",
     )
     temperature: Amount | None = Field(default=None, description="Sent only if set.")
     top_p: Annotated[Amount, Field(le=1)] | None = Field(default=None, description="Sent only if set.")
@@ -63,7 +64,7 @@ Fallback = Annotated[
 
 
 class ModelEntry(ModelOptions):
-    """The entry of an agent or a tool, or `defaults`, as written."""
+    """The entry of an agent or a tool, or `defaults`. It also takes every key of ModelOptions."""
 
     fallbacks: list[Fallback] = Field(default=[], description="Models to try in turn if this one fails.")
     prompt: str | None = Field(default=None, description="The prompt, as a Jinja template.")
