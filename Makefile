@@ -27,6 +27,7 @@ lint: .venv/for-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy scripts benchmarks --exclude peer_apps
 	for starter in starters/*; do \
 		files=$$(find $$starter -path '*/tools/*.py'); \
 		[ -z "$$files" ] || MYPYPATH=$$starter $(BIN)/mypy --explicit-package-bases $$files || exit 1; \

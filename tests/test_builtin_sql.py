@@ -1,11 +1,17 @@
+import getpass
 import os
+import shutil
 import sqlite3
+import subprocess
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from sqlalchemy import NullPool, create_engine
 
 from builtin_tools import Caller
+from teams import until
 from teamwright import ToolError
 
 SEED = [
@@ -48,12 +54,33 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'shop.sqlite'}"
 
 
+@pytest.fixture(scope="module")
+def mariadb():
+    if not (program := shutil.which("mariadbd", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))):
+        pytest.skip("MariaDB is not installed: no mariadbd on PATH")
+    # Not pytest's own temporary folder, whose path can be too long for a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        options = [
+            "--no-defaults",
+            f"--datadir={folder}/data",
+            f"--user={getpass.getuser()}",
+            "--innodb-log-file-size=4M",
+        ]
+        setup = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
+        subprocess.run(setup, check=True, capture_output=True)
+        socket = Path(folder, "socket")
+        with subprocess.Popen([program, *options, "--skip-networking", f"--socket={socket}"]) as server:
+            try:
+                until(lambda: socket.exists() or server.poll() is not None)
+                yield f"mysql+pymysql://root@localhost/test?unix_socket={socket}"
+            finally:
+                server.kill()
+
+
 @pytest.fixture
-def mysql_url():
-    if not (url := os.environ.get("TEST_MYSQL_URL")):
-        pytest.skip("set TEST_MYSQL_URL to the mysql+pymysql:// URL of a throwaway database")
-    execute(url, "DROP VIEW IF EXISTS big", "DROP TABLE IF EXISTS invoice, customer")
-    return url
+def mysql_url(mariadb):
+    execute(mariadb, "DROP VIEW IF EXISTS big", "DROP TABLE IF EXISTS invoice, customer")
+    return mariadb
 
 
 @pytest.fixture(params=["sqlite", "postgres", "mysql"])

@@ -5,7 +5,7 @@ import mimetypes
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from teamwright.errors import ToolError
 
@@ -21,6 +21,7 @@ class Artifact:
     data: bytes
 
 
+@runtime_checkable  # Pydantic, which reads the signatures of LangChain tools, needs isinstance to work.
 class Services(Protocol):
     """What the runtime lends to one tool call."""
 

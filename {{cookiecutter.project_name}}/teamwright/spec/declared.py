@@ -106,7 +106,9 @@ def check_schema(schema: dict[str, Any], place: Place, also: tuple[str, ...] = (
                 # JSON Schema ignores what it does not know, so a misspelt bound would silently allow everything.
                 unknown_key(at, [*KEYWORDS, *also])
     _check_form(schema, place)
-    return len(place.report.problems) == before
+    # An unset variable was reported when it was read, and silences the problems that follow from it.
+    unset = (at for at in place.report.explained if at.file == place.file)
+    return len(place.report.problems) == before and all(at.trail[: len(place.trail)] != place.trail for at in unset)
 
 
 def _check_form(schema: dict[str, Any], place: Place) -> None:

@@ -2,7 +2,10 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -42,7 +45,7 @@ def parse(model: type[S], value: Any, place: Place, stand_ins: dict[str, Any] | 
         errors = error.errors(include_url=False)
     lost: set[str] = set()
     misspelt: set[Trail] = set()
-    kept = dict(value) if isinstance(value, dict) else {}
+    kept: Any = deepcopy(value) if isinstance(value, dict) else {}
     # A misspelt key comes first, so that the key it was meant to be is not reported as missing too.
     for found in sorted(errors, key=lambda found: found["type"] != "extra_forbidden"):
         trail = _trail(value, found)
@@ -54,7 +57,10 @@ def parse(model: type[S], value: Any, place: Place, stand_ins: dict[str, Any] | 
             _explain(found, place / trail)
         if trail:
             key = str(trail[0])
-            kept.pop(key, None)
+            if found["type"] == "extra_forbidden" and key in kept:
+                del reduce(getitem, trail[:-1], kept)[trail[-1]]
+            else:
+                kept.pop(key, None)
             lost.add(meant if meant and len(trail) == 1 else key)
     try:
         return Entry(model.model_validate((stand_ins or {}) | kept), place, lost) if isinstance(value, dict) else None

@@ -50,8 +50,10 @@ class ModelEntries:
         # Without an entry that changes the provider, the fault lies in `defaults`.
         own = self._written(name).model_fields_set & {"provider", "fallbacks"}
         entry = self._draft.models.get(name if own else "defaults")
+        if not entry or "model" in entry.lost or entry.place / "provider" in self._draft.report.explained:
+            return spec
         for each in (spec, *spec.fallbacks):
-            if entry and not each.model and "model" not in entry.lost:
+            if not each.model:
                 entry.place.problem(f"the provider '{each.provider}' needs a 'model'.")
         return spec
 
