@@ -18,7 +18,7 @@ from teamwright.spec.declared import subschemas  # noqa: E402
 COMMAND = "python scripts/generate_reference.py"
 PAGE = Path(__file__).with_name("config.template.md")
 VARIABLE = {"type": "string", "pattern": r"\$\{[A-Za-z_]"}
-COMMON = {
+COMMON: dict[str, dict[str, Any]] = {
     "$schema": {"type": "string", "description": "The schema that editors check this file with."},
     "version": {"type": ["string", "number"], "description": "Your own label for this file. It is not read."},
 }

@@ -40,7 +40,8 @@ class PromptTemplate:
 
         try:
             tree = _environment().parse(self.source)
-            if loading := tree.find((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
+            loaders: tuple[type[nodes.Stmt], ...] = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
+            if loading := tree.find(loaders):
                 raise TemplateSyntaxError("a prompt cannot load other templates", loading.lineno)
             for data in tree.find_all(nodes.TemplateData):
                 data.data = expand(data.data)

@@ -95,7 +95,7 @@ def _adapter(parameters: list[Parameter]) -> TypeAdapter[dict[str, Any]]:
 
     twin.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     twin.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return TypeAdapter(twin)
+    return TypeAdapter(twin)  # type: ignore[arg-type]
 
 
 def _blame(parameters: list[Parameter], error: Exception) -> str:
