@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
@@ -56,16 +57,23 @@ def parse(model: type[S], value: Any, place: Place, stand_ins: dict[str, Any] | 
         elif found["type"] != "missing" or trail not in misspelt:
             _explain(found, place / trail)
         if trail:
-            key = str(trail[0])
-            if found["type"] == "extra_forbidden" and key in kept:
-                del reduce(getitem, trail[:-1], kept)[trail[-1]]
-            else:
-                kept.pop(key, None)
-            lost.add(meant if meant and len(trail) == 1 else key)
-    try:
-        return Entry(model.model_validate((stand_ins or {}) | kept), place, lost) if isinstance(value, dict) else None
-    except ValidationError:
+            _discard(kept, trail)
+            lost.add(meant if meant and len(trail) == 1 else str(trail[0]))
+    if not isinstance(kept, dict):
         return None
+    # A key that is still invalid without its bad parts goes as a whole.
+    for attempt in (kept, {key: item for key, item in kept.items() if key not in lost}):
+        with suppress(ValidationError):
+            return Entry(model.model_validate((stand_ins or {}) | attempt), place, lost)
+    return None
+
+
+def _discard(value: Any, trail: Trail) -> None:
+    """Removes a key. A list keeps its items, so that the places of the others stay true."""
+    with suppress(LookupError):
+        holder = reduce(getitem, trail[:-1], value)
+        if isinstance(holder, dict):
+            del holder[trail[-1]]
 
 
 def unknown_key(place: Place, valid: Iterable[str]) -> str | None:
