@@ -280,3 +280,12 @@ def test_a_worker_takes_over_a_dead_run_in_a_copied_store(shop):
             assert child.poll() is None
             time.sleep(0.1)
     assert approvals[0]["kind"] == "unknown_outcome"
+
+
+def test_runs_are_decided_cancelled_and_replayed_on_postgres(shop, postgres_url):
+    os.environ["DATABASE_URL"] = postgres_url
+    dropped, kept = shop.ask(paying(1)), shop.ask(paying(2))
+    assert shop.run("runs", "cancel", dropped).code == 0
+    assert (shop.run("runs", "approve", kept).out, shop.effects) == ("Done.\n", ["pay 2"])
+    assert [reply["run"]["status"] for reply in shop.run("runs", "--json").json] == ["completed", "cancelled"]
+    assert "No difference" in shop.run("replay", kept).out

@@ -16,6 +16,7 @@ def serve(
 ) -> None:
     """Serve the API and the console."""
     from teamwright import api
+    from teamwright.api.process import prepare_process
     from teamwright.cli.reloading import reload_while_serving
     from teamwright.runs.runtime import Runtime
 
@@ -23,15 +24,18 @@ def serve(
     app = api.create_app(Runtime(context.obj, env=given, recover=True))
     if reload:
         reload_while_serving(app)
+    prepare_process()
     api.serve(app)
 
 
 def worker(context: typer.Context) -> None:
     """Work on queued runs and take over those of dead processes, without serving HTTP."""
+    from teamwright.api.process import prepare_process
     from teamwright.runs.runtime import Runtime
     from teamwright.runs.worker import work
 
     runtime = Runtime(context.obj, env={"ACCEPT_ONLY": ""}, recover=True)
+    prepare_process()
     note("Waiting for runs. Ctrl-C lets running tools finish, and stops.")
     asyncio.run(work(runtime))
 

@@ -15,7 +15,7 @@ from teamwright.text import as_text, shorten
 from teamwright.toolbox.base import Tool
 
 # `.env` may describe a production server, whose services and limits an eval must not touch.
-UNSET = [name.upper() for name in Settings.model_fields.keys() - {"root", "env"}]
+UNSET = [*map(str.upper, Settings.model_fields.keys() - {"root", "env"}), "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
 
 
 @dataclass
