@@ -40,9 +40,9 @@ class PromptTemplate:
 
         try:
             tree = _environment().parse(self.source)
-            loaders: tuple[type[nodes.Stmt], ...] = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
-            if loading := tree.find(loaders):
-                raise TemplateSyntaxError("a prompt cannot load other templates", loading.lineno)
+            for statement in tree.find_all(nodes.Stmt):
+                if isinstance(statement, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
+                    raise TemplateSyntaxError("a prompt cannot load other templates", statement.lineno)
             for data in tree.find_all(nodes.TemplateData):
                 data.data = expand(data.data)
             for constant in tree.find_all(nodes.Const):
