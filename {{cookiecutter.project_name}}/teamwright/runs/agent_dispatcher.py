@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext, suppress
@@ -11,6 +12,7 @@ from typing import Any
 from teamwright.errors import Conflict, NotFound, RateLimited, RequestError, TooLarge, Unavailable, nearest
 from teamwright.events import FINISHED, Stored
 from teamwright.graph.frame import Team
+from teamwright.graph.journal import Fenced
 from teamwright.runs import changes
 from teamwright.runs.attempt import Attempt
 from teamwright.runs.hub import Hub, Subscription
@@ -24,8 +26,9 @@ from teamwright.store.store import Store
 
 logger = logging.getLogger("teamwright")
 
-# A run that has crashed this often goes on alone, so that the one at fault does not take its neighbours with it.
-SUSPECT_CRASHES = 2
+# By crashes in a row: how many such runs take their next step at once. The one at fault ends up alone, so it takes no
+# neighbour with it, and a thousand runs that met two crashes by chance do not have to go one by one.
+SUSPECTS_AT_ONCE = {changes.MOST_CRASHES - 2: 25, changes.MOST_CRASHES - 1: 1}
 SUSPECT_SECONDS = 30
 
 
@@ -38,7 +41,7 @@ class AgentDispatcher:
         """By run: the runs that this process works on or is about to."""
         self.draining = False
         self._settings = settings
-        self._suspects = asyncio.Lock()
+        self._suspects = {crashes: asyncio.Semaphore(count) for crashes, count in SUSPECTS_AT_ONCE.items()}
 
     async def start(self, ask: Ask, caller: str, idempotency_key: str | None = None) -> Subscription:
         """Returns once the run is on disk. Dropping the subscription does not stop the run."""
@@ -131,7 +134,7 @@ class AgentDispatcher:
             await asyncio.wait(self.tasks.values(), timeout=0.05)
         for task in self.tasks.values():
             task.cancel()
-        self.hub.interrupt_all(Unavailable("This server is shutting down. The run goes on elsewhere or at next start."))
+        self.hub.close(Unavailable("This server is shutting down. The run goes on elsewhere or at next start."))
 
     def _admit(self, ask: Ask) -> None:
         settings, config = self._settings, self.team.blueprint.config
@@ -177,8 +180,8 @@ class AgentDispatcher:
         if after:
             await asyncio.wait([after])
         run = await self.store.runs.get(run_id, None)
-        suspect, team = run.crashes >= SUSPECT_CRASHES, self.team
-        async with self._suspects if suspect else nullcontext():
+        suspects, team = self._suspects.get(run.crashes), self.team
+        async with suspects or nullcontext():
             if self.draining or run.status != "queued":
                 return
             given, history = await self.store.runs.inputs(run, team.history_size)
@@ -187,7 +190,7 @@ class AgentDispatcher:
                 return
             attempt = Attempt(run, events + change.events, given, history, team, self.store, self.hub)
             work = asyncio.ensure_future(self._attempt(attempt))
-            if suspect:
+            if suspects:
                 await _until_progress(attempt, work)
         await work
 
@@ -203,8 +206,11 @@ class AgentDispatcher:
 async def _until_progress(attempt: Attempt, work: asyncio.Future[None]) -> None:
     trace = attempt.run.journal.trace
     before = len(trace.root.usage), len(trace.tools_used)
-    deadline = time.monotonic() + SUSPECT_SECONDS
+    # On its last chance a run stays alone however slow its step, or it would fail with the one at fault.
+    last_chance = attempt.run.record.crashes >= changes.MOST_CRASHES - 1
+    deadline = math.inf if last_chance else time.monotonic() + SUSPECT_SECONDS
     while not work.done() and time.monotonic() < deadline and before == (len(trace.root.usage), len(trace.tools_used)):
         await asyncio.wait([work], timeout=0.05)
     # Progress counts only once it is on disk.
-    await asyncio.wait([work], timeout=0.05)
+    with suppress(Fenced):
+        await attempt.run.journal.flush()

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Container, Sequence
+from itertools import groupby
 from weakref import WeakSet
 
 from teamwright.errors import Unavailable
-from teamwright.events import SETTLED, Done, Event, Status
+from teamwright.events import SETTLED, Done, Event, Reasoning, Status, Text
 from teamwright.store.records import RunRecord
 from teamwright.store.runs import RunStore
 
@@ -15,7 +16,8 @@ logger = logging.getLogger("teamwright")
 Observer = Callable[[RunRecord, Sequence[Event]], None]
 """Told of a run's stored events once they are committed, in the process that committed them."""
 
-LONGEST_BACKLOG = 5000
+# A reader who is this many events behind gets longer deltas, and fewer.
+JOIN_AFTER = 2000
 
 
 class Subscription:
@@ -28,30 +30,43 @@ class Subscription:
         self.backlog: list[Event] = []
         self.woken = asyncio.Event()
         self._store, self._caller, self._after = store, caller, after
+        self._join_at = JOIN_AFTER
 
     def offer(self, events: Sequence[Event]) -> None:
         self.backlog += events if self.deltas else [event for event in events if event.seq]
-        if len(self.backlog) > LONGEST_BACKLOG:
-            self.backlog, self.stale = [], True
+        if len(self.backlog) > self._join_at:
+            self.backlog = _join_deltas(self.backlog)
+            self._join_at = 2 * len(self.backlog) + JOIN_AFTER
         self.woken.set()
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """Ends when the run ends or pauses. An empty batch is a chance to keep a connection alive."""
+        # For a reader who comes late, what is stored goes before any delta.
+        late = self.stale and not any(event.seq == self._after + 1 for event in self.backlog)
         while True:
             self.woken.clear()
-            batch, over = self._take_backlog(), False
-            if self.stale and not (batch and isinstance(batch[-1], Done)):
-                self.stale = False
-                run, missed = await self._store.read(self.run_id, self._caller, self._after)
-                batch += missed
-                over = run.status in SETTLED and not missed
-                self._after = (missed[-1].seq or 0) if missed else min(self._after, run.last_seq)
+            batch, over, late = [] if late else self._take_backlog(), False, False
+            if self.stale and not _ends(batch):
+                over = await self._catch_up()
+                batch += self._take_backlog()
             yield past_pauses_as_status(batch)
-            if over or (batch and isinstance(batch[-1], Done)):
+            if over or _ends(batch):
                 return
             if self.error and not self.backlog:
                 raise self.error
             await self.woken.wait()
+
+    async def _catch_up(self) -> bool:
+        """Puts the events that were not heard before those that were. True if there is nothing left to wait for."""
+        self.stale = False
+        run, missed = await self._store.read(self.run_id, self._caller, self._after)
+        if not missed:
+            self._after = min(self._after, run.last_seq)
+        if heard := [event.seq for event in self.backlog if event.seq and event.seq > self._after]:
+            self.backlog[:0] = missed[: heard[0] - self._after - 1]
+            return False
+        self.backlog = [*missed, *([] if _ends(missed) else self.backlog)]
+        return run.status in SETTLED and not missed
 
     def _take_backlog(self) -> list[Event]:
         batch: list[Event] = []
@@ -70,6 +85,24 @@ class Subscription:
         return batch
 
 
+def _ends(events: Sequence[Event]) -> bool:
+    return bool(events) and isinstance(events[-1], Done)
+
+
+def _join_deltas(events: list[Event]) -> list[Event]:
+    """Makes each agent's deltas between two stored events one, so a slow reader holds no more than the run does."""
+    joined: list[Event] = []
+    for _, stretch in groupby(events, lambda event: event.seq):
+        pieces: dict[tuple[str, str], list[Text | Reasoning]] = {}
+        for event in stretch:
+            if isinstance(event, Text | Reasoning):
+                pieces.setdefault((event.type, event.scope), []).append(event)
+            else:
+                joined.append(event)
+        joined += [alike[0].model_copy(update={"delta": "".join(e.delta for e in alike)}) for alike in pieces.values()]
+    return joined
+
+
 def past_pauses_as_status(events: Sequence[Event]) -> list[Event]:
     """Clients stop at `done`, so a pause that has since been lifted is shown as a status."""
     return [
@@ -84,11 +117,13 @@ class Hub:
     def __init__(self, store: RunStore) -> None:
         self.observers: list[Observer] = []
         self._store = store
+        self._closed: Unavailable | None = None
         # Held weakly, so a reader that goes away needs no cleaning up.
         self._subscriptions: dict[str, WeakSet[Subscription]] = {}
 
     def subscribe(self, run_id: str, caller: str | None, after: int = 0, deltas: bool = False) -> Subscription:
         subscription = Subscription(self._store, run_id, caller, after, deltas)
+        subscription.error = self._closed
         self._subscriptions.setdefault(run_id, WeakSet()).add(subscription)
         return subscription
 
@@ -111,7 +146,9 @@ class Hub:
             subscription.error = error
             subscription.woken.set()
 
-    def interrupt_all(self, error: Unavailable) -> None:
+    def close(self, error: Unavailable) -> None:
+        """Ends the wait of every reader, also of those whose requests are still on their way."""
+        self._closed = error
         for run_id in self._subscriptions:
             self.interrupt(run_id, error)
 
