@@ -1,0 +1,59 @@
+"""Holds the ledger and the replies against the orders, and prints what it finds."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from benchmarks import report
+from benchmarks.crashes.clients import Clients
+from benchmarks.crashes.fleet import Fault
+from benchmarks.crashes.orders import Order
+from benchmarks.server import BenchmarkError
+
+FAULTS = {"SIGKILL": "SIGKILL", "SIGSTOP": "SIGSTOP, then SIGCONT", "restart": "Database restart"}
+
+
+async def show_faults(faults: Sequence[Fault], clients: Clients) -> None:
+    report.header("Fault", "Times", "With runs in flight", "Runs caught", "Longest takeover")
+    for kind, title in FAULTS.items():
+        if alike := [fault for fault in faults if fault.kind == kind]:
+            waits = [await _takeover(fault, run_id, clients) for fault in alike for run_id in fault.runs]
+            longest = report.secs(max(waits)) if any(waits) and kind != "restart" else ""
+            report.row(title, str(len(alike)), str(sum(bool(fault.runs) for fault in alike)), str(len(waits)), longest)
+
+
+async def _takeover(fault: Fault, run_id: str, clients: Clients) -> float:
+    """Seconds until another process went on with the run, or 0 if none had to."""
+    events = await clients.request("GET", f"/api/runs/{run_id}/events")
+    changes = [event for event in events if "reason" in event and event["at"] > fault.began and "status" in event]
+    if not changes or changes[0]["reason"] != "recovered":
+        return 0
+    return next((event["at"] - fault.began for event in changes if event["reason"] == "resumed"), 0.0)
+
+
+def judge(orders: Sequence[Order], clients: Clients, ledger: Counter[str], faults: Sequence[Fault]) -> None:
+    """Raises unless every order was answered, and had each of its effects once."""
+    lost = [
+        order
+        for order in orders
+        if clients.replies.get(order, {}).get("output") != order.answer or not all(map(ledger.get, order.effects))
+    ]
+    repeated, decided = ledger.total() - len(ledger), clients.decided()
+    report.header("Measure", "Count")
+    for title, count in {
+        "Runs": len(orders),
+        "Effects in the ledger": ledger.total(),
+        "Requests retried": clients.retries,
+        "Calls approved": decided["tool", "approve"],
+        "Unknown outcomes that had happened": decided["unknown_outcome", "reject"],
+        "Unknown outcomes that had not": decided["unknown_outcome", "approve"],
+        "Effects before their approval": len(clients.unapproved),
+        "Lost": len(lost),
+        "Repeated": repeated,
+    }.items():
+        report.row(title, f"{count:,}")
+    for order in lost[:5]:
+        report.progress(f"Order {order.id} was lost. Its last reply: {clients.replies.get(order)}")
+    if lost or repeated or clients.unapproved:
+        raise BenchmarkError(f"{len(lost)} lost, {repeated} repeated, {len(clients.unapproved)} without approval")
+    if not any(fault.runs for fault in faults):
+        raise BenchmarkError("no fault caught a run in flight, so nothing was shown. Send more runs")
