@@ -8,8 +8,9 @@ from dataclasses import dataclass
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the right ones."""
     names = sorted(valid)
-    if close := difflib.get_close_matches(name[:100], names, n=1):
-        return f"Did you mean '{close[0]}'?"
+    folded = {known.casefold(): known for known in names}
+    if close := difflib.get_close_matches(name[:100].casefold(), folded, n=1):
+        return f"Did you mean '{folded[close[0]]}'?"
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return f"Choose from: {', '.join(names[:20])}{more}." if names else "There are none."
 

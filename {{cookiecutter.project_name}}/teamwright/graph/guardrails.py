@@ -51,7 +51,7 @@ class ModerationGuardrail:
             return await moderate(text)
         except Exception:
             logger.exception("Moderation failed, so the text is blocked")
-            return "Moderation could not check the text."
+            return "Moderation could not check the text. It needs a working OpenAI key; the server's log has the cause."
 
 
 @dataclass(frozen=True)

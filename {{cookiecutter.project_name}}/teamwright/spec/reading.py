@@ -68,6 +68,8 @@ def _hint(error: json.JSONDecodeError) -> str:
         return " The file is empty."
     if here in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
         return " Remove the comma before it."
+    if here == "`":
+        return " Remove the Markdown fence (```) around it."
     if here in ("/", "#"):
         return " JSON has no comments."
     if here in ("'", "\u201c", "\u201d"):
