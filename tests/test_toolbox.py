@@ -25,6 +25,12 @@ def call(tool, **arguments):
     return asyncio.run(tool.run(arguments, context))
 
 
+def test_a_tools_folder_may_hold_a_hyphen(tmp_path):
+    entry = {"name": "f", "function_path": "own.my-shop.f.f"}
+    blueprint = load(tmp_path, tools=[entry], files={"own/my-shop/f.py": "def f():\n    return 'found'"})
+    assert call(blueprint.toolbox.tools["f"]) == "found"
+
+
 def test_shorthand_gains_what_the_signature_adds(tmp_path):
     code = """
         from typing import Literal

@@ -25,7 +25,8 @@ class Importer:
     def load(self, path: str, place: Place) -> Any:
         """The object at `package.module.name` or `package.module:name`, or None after reporting why not."""
         module_name, _, attribute = path.partition(":") if ":" in path else path.rpartition(".")
-        if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
+        # importlib takes a folder named like `my-shop`, which the import statement cannot spell.
+        if not all(part.isidentifier() for part in (*module_name.replace("-", "_").split("."), *attribute.split("."))):
             place.problem(f"{place.show(path)} is not an import path, such as 'tools.shop.pay'.")
             return None
         found: Any = self._module(module_name, path, place)
