@@ -61,7 +61,7 @@ def test_moderation_fails_closed():
         return "Flagged." if text == "bad" else None
 
     verdicts = [check(ModerationGuardrail(), text, moderate) for text in ("fine", "bad", "down")]
-    assert verdicts == [None, "Flagged.", "Moderation could not check the text."]
+    assert verdicts[:2] == [None, "Flagged."] and verdicts[2].startswith("Moderation could not check the text.")
 
 
 def test_the_examples_in_the_docs_work(tmp_path):

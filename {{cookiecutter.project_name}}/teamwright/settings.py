@@ -135,3 +135,10 @@ class Settings(BaseModel):
         named = {value for name, value in self.env.items() if SECRET_NAME.search(name)}
         in_urls = {password for value in self.env.values() for password in URL_PASSWORD.findall(value)}
         return {*named, *in_urls, *self.api_keys}
+
+
+def scratch_env(folder: Path) -> dict[str, str]:
+    """Overrides for a test or an eval: its data goes in `folder`, and it touches no service that `.env` names."""
+    names = [*map(str.upper, Settings.model_fields.keys() - {"root", "env"}), "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
+    own = {"DATABASE_URL": f"sqlite:///{folder / 'teamwright.sqlite'}", "LOG_DIR": str(folder / "logs")}
+    return dict.fromkeys(names, "") | own

@@ -17,7 +17,7 @@ from teamwright.graph.offers import FINAL_ANSWER
 from teamwright.models.base import Listener, Model, Prompt, Reply
 from teamwright.runs.replies import Json
 from teamwright.runs.runtime import Runtime
-from teamwright.settings import PROJECT_ROOT, Settings
+from teamwright.settings import PROJECT_ROOT, scratch_env
 from teamwright.text import as_text
 from teamwright.toolbox.base import Tool
 
@@ -99,11 +99,7 @@ class TeamClient:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-            # A test must not reach the database, the model or the limits that `.env` names.
-            unset = {name.upper(): "" for name in Settings.model_fields.keys() - {"root", "env"}}
-            database = f"sqlite:///{self.folder / 'teamwright.sqlite'}"
-            own = {"DATABASE_URL": database, "LOG_DIR": str(self.folder / "logs"), "OPENAI_MODEL": "offline"}
-            env = {**unset, **own, **self._env}
+            env = {**scratch_env(self.folder), "OPENAI_MODEL": "offline", **self._env}
             self.runtime = Runtime(self._root, env=env, model=self._model, intercept=self._intercept, recover=True)
             client = TestClient(create_app(self.runtime), "http://127.0.0.1", client=("127.0.0.1", 0))
             self.http = stack.enter_context(client)

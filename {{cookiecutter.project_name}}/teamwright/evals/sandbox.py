@@ -9,13 +9,10 @@ from teamwright.errors import ToolError
 from teamwright.evals.cases import Choice, Turn
 from teamwright.graph.team import build_team
 from teamwright.runs.runtime import Runtime
-from teamwright.settings import Settings
+from teamwright.settings import scratch_env
 from teamwright.spec.models import ModelSpec
 from teamwright.text import as_text, shorten
 from teamwright.toolbox.base import Tool
-
-# `.env` may describe a production server, whose services and limits an eval must not touch.
-UNSET = [*map(str.upper, Settings.model_fields.keys() - {"root", "env"}), "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
 
 
 @dataclass
@@ -34,8 +31,7 @@ class Supplies:
 class Sandbox:
     def __init__(self, root: Path, folder: Path) -> None:
         """The database and the logs go in `folder`."""
-        own = {"DATABASE_URL": f"sqlite:///{folder / 'teamwright.sqlite'}", "LOG_DIR": str(folder / "logs")}
-        self.runtime = Runtime(root, env=dict.fromkeys(UNSET, "") | own, intercept=self._intercept)
+        self.runtime = Runtime(root, env=scratch_env(folder), intercept=self._intercept)
         self.supplies: dict[str, Supplies] = {}
         """By thread."""
         blueprint = self.runtime.team.blueprint
