@@ -61,6 +61,32 @@ def test_long_documents_are_paged_and_searched_to_the_end(documents, files):
     assert "There are more" in documents(query="word")["note"]
 
 
+@pytest.mark.parametrize(
+    ("query", "first", "count"),
+    [
+        ("What is the policy on tax?", "Tax is due.", 4),
+        ("cat", "Two cats.", 1),
+        ("policies", "The other policy, and the policy before the policy.", 3),
+        ("Who won the regatta?", None, 0),
+        ("The Who", "The Who", 3),
+        ("\u9000\u6b3e", "\u4e09\u5341\u5929\u5185\u9000\u6b3e\u3002", 1),
+    ],
+)
+def test_search_goes_by_whole_words_and_their_rarity(tmp_path, query, first, count):
+    passages = ["The other policy, and the policy before the policy.", "Each other category.", "A policy.", "Policy."]
+    passages += [
+        "Tax is due.",
+        "Two cats.",
+        "Syntax of the taxi.",
+        "The Who",
+        "\u4e09\u5341\u5929\u5185\u9000\u6b3e\u3002",
+    ]
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/a.md").write_text("\n\n".join(passages), "utf-8")
+    texts = [match["text"] for match in Caller("documents", tmp_path, folder="files")(query=query)["matches"]]
+    assert (next(iter(texts), None), len(texts)) == (first, count)
+
+
 def test_pdf(documents, files):
     from matplotlib.figure import Figure
 

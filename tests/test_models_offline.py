@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from teamwright.models.base import ChatMessage, Prompt, ToolDef
+from teamwright.models.failures import CallFailed
 from teamwright.models.offline import OfflineAdapter, offline_reply
 from teamwright.models.offline_answer import NOTICE, readable
 from teamwright.models.transcript import Transcript
@@ -27,10 +28,11 @@ def agent(name, description, hints=""):
     return tool(name, description, "agent", hints, task=TEXT, final={"type": "boolean"})
 
 
-def play(message, tools, **results):
+def play(message, tools, history=(), before=(), **results):
     """Runs a turn to its end. Gives the calls made, and the text or the arguments that closed it."""
-    messages, made = [ChatMessage("user", message)], []
-    while (reply := offline_reply(Prompt("worker", "", messages, tools=tools))).calls:
+    messages, made = [ChatMessage("user", text) for text in (*before, message)], []
+    turns = [ChatMessage(("user", "assistant")[place % 2], text) for place, text in enumerate(history)]
+    while (reply := offline_reply(Prompt("worker", "", messages, turns, tools))).calls:
         (call,) = reply.calls
         called, arguments = next(t for t in tools if t.name == call.name), json.loads(call.arguments)
         assert Schema(called.parameters).problem(arguments) is None and (call.name, arguments) not in made
@@ -130,6 +132,82 @@ def test_arguments_come_from_the_message(called, message, arguments):
     assert play(message, [called])[0] == [(called.name, arguments)]
 
 
+CLINIC = [
+    tool("book_visit", "Books a visit for a pet.", pet=TEXT, day=TEXT),
+    tool("cancel_visit", "Cancels a visit.", visit_id=WHOLE),
+    tool("set_light", "Turns a light on or off.", room={"enum": ["ward", "hall"]}, on={"type": "boolean"}),
+    tool("write_letter", "Writes a letter.", content=TEXT),
+    tool("best_vets", "The best vets by fees earned.", optional={"months": WHOLE}),
+    tool("forecast", "The weather.", city={**TEXT, "examples": ["Lima"]}),
+    tool("count", "Counts pets.", sql={**TEXT, "examples": ["SELECT 1 FROM pets", "SELECT breed FROM pets"]}),
+]
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments"),
+    [
+        ("Book a visit for Rex on Monday", {"pet": "Rex", "day": "Monday"}),
+        ("Could you cancel visit 3?", {"visit_id": 3}),
+        ("Turn on the hall light", {"room": "hall", "on": True}),
+        ("Turn off the hall light", {"room": "hall", "on": False}),
+        ("Write a letter saying all is well", {"content": "all is well"}),
+        ("Count the pets by breed", {"sql": "SELECT breed FROM pets"}),
+        ("Top 1,000 vets of the last three months", {"months": 3}),
+    ],
+)
+def test_an_order_gets_its_own_values(message, arguments):
+    assert [given for _, given in play(message, CLINIC)[0]] == [arguments]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        *("Why did I cancel visit 3?", "Don't cancel visit 3", "Visit 3 was lovely", "Delete the best vets"),
+        *("Turn on the garage light", 'Book "Rex"', "Write a letter about fleas"),
+        *("Who is the best tenor?", "What's the weather?", "Count the pets in Norway"),
+    ],
+)
+def test_it_runs_nothing_rather_than_the_wrong_thing(message):
+    assert play(message, CLINIC)[0] == []
+
+
+def test_words_that_played_no_part_are_named_above_the_result():
+    assert "not understood: March, 2025." in play("Best vets in March 2025", CLINIC)[1].splitlines()[0]
+    assert play("Best vets of the last three months", CLINIC)[1].startswith("### best_vets (months: 3)")
+
+
+@pytest.mark.parametrize(
+    ("history", "message", "made"),
+    [
+        (["Weather in Oslo?", "Rain.", "And in Bern?", "Sun."], "What about Rome?", [("forecast", {"city": "Rome"})]),
+        (["Weather in Oslo?", "Rain."], "And the best vets?", [("best_vets", {})]),
+        (["Weather in Oslo?", "Rain."], "Rome is lovely", []),
+        (["Cancel visit 3", "Done."], "And what is 4?", []),
+        (["Book Rex on Monday", "- **visit_id**: 8"], "Cancel it", [("cancel_visit", {"visit_id": 8})]),
+    ],
+)
+def test_a_follow_up_builds_on_the_turn_before(history, message, made):
+    assert play(message, CLINIC, history)[0] == made
+
+
+@pytest.mark.parametrize("joint", [" ", "\n\nFrom editor\n"])
+def test_json_keys_are_no_quotes(joint):
+    made, _ = play(f'Save the draft{joint}{{"analysis": "Tents sell."}}', [tool("save_draft", text=TEXT)])
+    assert made and "analysis" not in made[0][1].values()
+
+
+def test_a_later_step_of_a_pipeline_works_on_its_material():
+    task = 'Your task: Which tents sell?\n\nFrom editor\n{"analysis": "Domes."}'
+    made, text = play(task, [tool("publish", "Publishes.", content=TEXT)], before=["Which tents sell?"])
+    assert "Domes." in made[0][1]["content"] and text.startswith("From editor")
+
+
+def test_an_answer_that_was_sent_back_gives_no_values():
+    sent_back = 'This answer was sent back:\n{"visit_id": 9}\n\nThe feedback: Wrong visit.'
+    made, text = play("Your task: Cancel the visit", CLINIC, before=["Cancel the visit", sent_back])
+    assert not made and "needs `visit_id`" in text
+
+
 def test_a_missing_value_is_asked_for_and_never_made_up():
     made, text = play("Send an email and pay", [MAIL, tool("pay", amount=WHOLE)])
     assert not made and "`send_email` needs `to`" in text and "`pay` needs `amount`" in text
@@ -155,7 +233,7 @@ def test_a_part_that_matches_nothing_is_reported():
 
 def test_an_agent_without_tools_shows_what_it_was_given():
     _, text = play('Your task: Write it up\n\nFrom counter\n{"total": 12}', [])
-    assert "needs a real model" in text and "Write it up\n\nFrom counter\n\n- **total**: 12" in text
+    assert "needs a real model" in text and text.startswith("Write it up\n\nFrom counter\n\n- **total**: 12")
 
 
 def test_one_tool_twice_but_never_the_same_call():
@@ -217,6 +295,11 @@ def test_any_message_gets_an_answer(message):
 @pytest.mark.anyio
 async def test_it_streams_costs_nothing_and_cannot_use_hosted_tools():
     spec = ModelSpec(model="offline", tools=[{"type": "web_search"}])
-    reply = await OfflineAdapter(spec).ask(server.question(), Transcript(ear := server.Ear()))
+    prompt = server.question()
+    with pytest.raises(CallFailed, match="hosted web_search tool, so nothing was done") as as_a_tool:
+        await OfflineAdapter(spec).ask(prompt, Transcript(None))
+    assert not as_a_tool.value.in_doubt
+    prompt.key = "an agent's"
+    reply = await OfflineAdapter(spec).ask(prompt, Transcript(ear := server.Ear()))
     assert "needs a real model" in reply.text and "".join(ear.texts) == reply.text
     assert (reply.model, reply.usage.cost_usd) == ("offline", 0)

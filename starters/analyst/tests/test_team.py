@@ -169,3 +169,9 @@ def test_the_offline_stand_in_uses_all_three_agents():
         _, counted, chart = team.tool_results(reply)
         expected = Counter(person["location"]["country"] for person in PEOPLE[:50])
         assert drawn(team, chart) == dict(counted["result"]["rows"]) == expected
+
+
+@pytest.mark.parametrize("question", ["Who is the oldest person?", "How many people live in Norway?", "Delete people"])
+def test_the_offline_stand_in_runs_nothing_for_what_it_cannot_answer(question):
+    with TeamClient() as team:
+        assert team.tool_results(team.ask("supervisor_agent", question)) == []

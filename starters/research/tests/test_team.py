@@ -144,6 +144,7 @@ def test_the_offline_stand_in_reports_from_local_data(reports):
             team.ask(ASSISTANT, "Compare SQLite with PostgreSQL, and check our database requirements."), "approve"
         )
     body, sources = (reports / "report.md").read_text("utf-8").split("## Sources")
+    assert body.startswith("Compare SQLite with PostgreSQL")
     assert "PostgreSQL lets many writers" in body
     assert "two application machines" in body
     assert all(source in sources for source in SOURCES)

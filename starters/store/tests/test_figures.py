@@ -106,6 +106,21 @@ def test_return_reasons(months):
 
 
 @pytest.mark.parametrize("months", PERIODS)
+def test_return_rate(months):
+    (sold,), (kept,) = (one(f"SELECT count(*) {items} {PERIODS[months]}") for items in (ITEMS, KEPT))
+    result = reviews.return_rate(months)
+    assert (result["order_items"], result["returned"]) == (sold, sold - kept)
+    assert result["rate_percent"] == pytest.approx(100 * (sold - kept) / sold, abs=0.051)
+    assert sum(product["returned"] for product in result["products"]) == sold - kept
+
+
+@pytest.mark.parametrize("months", PERIODS)
+def test_best_products(months):
+    expected = rows(f"SELECT p.name, sum(i.quantity), {PAID} {KEPT} {PERIODS[months]} GROUP BY 1 ORDER BY 3 DESC, 1")
+    assert pairs(sales.best_products(months)["products"], "product", "units", "revenue") == expected
+
+
+@pytest.mark.parametrize("months", PERIODS)
 def test_top_customers(months):
     expected = rows(f"SELECT c.name, {PAID} {KEPT} {PERIODS[months]} GROUP BY 1 ORDER BY 2 DESC LIMIT 7")
     assert pairs(customers.top_customers(7, months)["customers"], "name", "spend") == expected

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +26,7 @@ NUMBER = re.compile(
     rf"(?<![\w.])-?\d{{1,18}}(?:,\d{{3}}\b){{0,5}}(?:\.\d+)?(?!\d)|\b(?:{'|'.join(NUMBER_WORDS)})\b", re.I
 )
 LABELLED = re.compile(r"^- \*\*([^*\n]+)\*\*: (.+)$", re.MULTILINE)
+NAME = re.compile(r"(?<=[^.?!:\s] )[A-Z\u00c0-\u00de][\w-]+(?: [A-Z\u00c0-\u00de][\w-]+)*")
 MOST_JSON_TRIES = 50
 
 
@@ -42,6 +43,13 @@ class Facts:
     """Each value is handed out once, so that two fields do not get the same one."""
 
     def __init__(self, text: str, sources: Iterable[str] = (), material: str = "") -> None:
+        self.data: Json = {}
+        for source in (*sources, text):
+            self.data |= fields_in(source)
+        # An object's keys and values are data, and no quotes of the request.
+        for value, start, end in reversed(list(_json_in(text))):
+            if isinstance(value, dict) or (value and isinstance(value[0], dict)):
+                text = text[:start] + text[end:]
         self.text = text
         self.material = material
         """Earlier results, for a field that holds a body of text."""
@@ -56,9 +64,8 @@ class Facts:
             quote for quote in self.quotes if not any(quote in self.found[k] for k in ("url", "email", "file"))
         ]
         self.numbers = [_number(found, rest) for found in NUMBER.finditer(rest)]
-        self.data: Json = {}
-        for source in (*sources, text):
-            self.data |= fields_in(source)
+        self.names = NAME.findall(QUOTED.sub(".", rest))
+        """Runs of capitalized words within a sentence."""
 
     def take(self, kind: str) -> str | None:
         values = self.quotes if kind == "quote" else self.found[kind]
@@ -83,15 +90,24 @@ def field_key(name: str) -> str:
 def fields_in(text: str) -> Json:
     """The named values in a text: its JSON objects, and the lists of fields that the stand-in itself writes."""
     fields: Json = {field_key(name): re.sub(r"\\(\W|_)", r"\1", value) for name, value in LABELLED.findall(text)}
+    for value, _, _ in _json_in(text):
+        with suppress(RecursionError):
+            fields |= _flatten(value)
+    return fields
+
+
+def _json_in(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Each object or list, with its start and end."""
     position = 0
     for _ in range(MOST_JSON_TRIES):
         if not (opening := re.compile(r"[{\[]").search(text, position)):
             break
-        position = opening.end()
-        with suppress(ValueError, RecursionError):
+        try:
             value, position = json.JSONDecoder().raw_decode(text, opening.start())
-            fields |= _flatten(value)
-    return fields
+        except (ValueError, RecursionError):
+            position = opening.end()
+        else:
+            yield value, opening.start(), position
 
 
 def _flatten(value: Any) -> Json:

@@ -14,6 +14,20 @@ def product_ratings() -> dict[str, object]:
     return {**overall, "best_to_worst": {row["name"]: row["rating"] for row in rows}}
 
 
+def return_rate(months: Months = 0) -> dict[str, object]:
+    """A return is of a whole order item, so the rate counts order items, by the date of their order."""
+    days = period(months)
+    figures = """
+        count(*) AS order_items, count(r.item_id) AS returned,
+        round(100.0 * count(r.item_id) / count(*), 1) AS rate_percent
+        FROM order_items i JOIN orders o ON o.id = i.order_id JOIN products p ON p.id = i.product_id
+        LEFT JOIN returns r ON r.item_id = i.id
+        WHERE o.ordered_on BETWEEN :first AND :last
+    """
+    products = query(f"SELECT p.name, {figures} GROUP BY p.id ORDER BY rate_percent DESC, p.name", **days)
+    return {"period": days, **query(f"SELECT {figures}", **days)[0], "products": products}
+
+
 def return_reasons(months: Months = 0) -> dict[str, object]:
     days = period(months)
     sql = """

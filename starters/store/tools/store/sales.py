@@ -27,6 +27,12 @@ def best_categories(months: Months = 0) -> dict[str, object]:
     return {"period": days, "categories": query(sql, **days)}
 
 
+def best_products(months: Months = 0) -> dict[str, object]:
+    days = period(months)
+    sql = f"SELECT product, sum(quantity) AS units, {FIGURES} {SALES_IN_PERIOD} GROUP BY 1 ORDER BY revenue DESC, 1"
+    return {"period": days, "products": query(sql, **days)}
+
+
 def sales_trend(
     months: Annotated[int, Field(ge=1, le=120, description="Last N full months")] = 12,
 ) -> dict[str, object]:

@@ -1,8 +1,10 @@
 """`documents`: lists, reads and searches the files in one folder."""
 
 import heapq
+import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,12 +17,16 @@ from teamwright.spec.base import Count, Spec, Text
 from teamwright.toolbox.builtin.base import Builtin, given
 from teamwright.toolbox.builtin.folder import Folder
 from teamwright.toolbox.builtin.readable import page, to_text
+from teamwright.words import STOP_WORDS, stem
 
 LISTED_FILES = 300
 SEARCHED_FILES = 5000
 SEARCHED_CHARS = 50_000_000
 # Up to 600 characters that start a line or follow the last passage, and end at a line's or a word's end if they can.
 _PASSAGE = re.compile(r"\S(?:(?:[^\n]|\n(?!\n)){0,600}(?=\n|\Z)|[^\n]{0,600}(?=\s)|[^\n]{0,600})")
+# Thai, Lao, Korean, Japanese and Chinese, in which no space marks where a word ends.
+_UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u3040-\u9fff"
+_LETTER = rf"[^\W_{_UNSPACED}]"
 
 
 class Options(Spec):
@@ -86,13 +92,9 @@ class Library:
         return to_text(data, html=path.suffix.lower() in (".html", ".htm"), charset=self._options.encoding)
 
     def search(self, start: Path, query: str) -> dict[str, Any]:
-        words = list(dict.fromkeys(re.findall(r"\w+", _fold(query[:1000]))))
-        if not words:
-            raise ToolError("`query` has no words to search for.")
         skipped: list[str] = []
-        found = (match for name, text in self._texts(start, skipped) for match in _matches(name, text, words))
-        best = heapq.nlargest(self._options.max_results + 1, found, key=lambda match: match[0])
-        result: dict[str, Any] = {"matches": [match for _, match in best[: self._options.max_results]]}
+        best = _Search(query[:1000]).best(self._texts(start, skipped), self._options.max_results + 1)
+        result: dict[str, Any] = {"matches": best[: self._options.max_results]}
         if len(best) > self._options.max_results:
             result["note"] = "These are the best matches. There are more."
         if skipped:
@@ -115,18 +117,45 @@ class Library:
             yield name, text
 
 
-def _matches(name: str, text: str, words: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Passages, scored by the length of the words that they hold, since long words say the most."""
-    line, counted, title = 1, 0, _fold(name)
-    for passage in _PASSAGE.finditer(text):
-        folded = _fold(passage[0])
-        score = sum(2 * len(word) for word in words if word in folded)
-        # The file's name breaks ties, and by itself brings up the first passage.
-        bonus = sum(len(word) for word in words if word in title) if score or not passage.start() else 0
-        if score or bonus:
-            line += text.count("\n", counted, passage.start())
-            counted = passage.start()
-            yield score + bonus, {"path": name, "line": line, "offset": counted, "text": passage[0]}
+class _Search:
+    """Ranks passages by the whole words that they share with a query. A word that few passages hold weighs more."""
+
+    def __init__(self, query: str) -> None:
+        words = re.findall(rf"{_LETTER}+|[{_UNSPACED}]+", _fold(query))
+        if not words:
+            raise ToolError("`query` has no words to search for.")
+        words = [word for word in words if word not in STOP_WORDS] or words
+        self._stems = set(map(stem, words))
+        unspaced = {word for word in words if re.match(f"[{_UNSPACED}]", word)}
+        # Stemming is slow, so it is kept for words that begin as one of the query's does.
+        starts = {start for word in set(words) - unspaced for start in (word, stem(word)[:-1] or word)}
+        spaced = [rf"(?<!{_LETTER})(?:{'|'.join(sorted(starts))}){_LETTER}*"] if starts else []
+        self._candidates = re.compile("|".join([*sorted(unspaced, key=len, reverse=True), *spaced]))
+
+    def best(self, texts: Iterator[tuple[str, str]], count: int) -> list[dict[str, Any]]:
+        found: list[tuple[Counter[str], Counter[str], dict[str, Any]]] = []
+        total = 0
+        for name, text in texts:
+            line, counted, in_name = 1, 0, self._held(name)
+            for passage in _PASSAGE.finditer(text):
+                total += 1
+                # The file's name breaks ties, and by itself brings up the first passage.
+                if (held := self._held(passage[0])) or (in_name and not passage.start()):
+                    line += text.count("\n", counted, passage.start())
+                    counted = passage.start()
+                    found.append((held, in_name, {"path": name, "line": line, "offset": counted, "text": passage[0]}))
+        holders = Counter(word for held, _, _ in found for word in held)
+        rarity = {word: math.log(1 + total / max(1, holders[word])) for word in self._stems}
+
+        def score(held: Counter[str], in_name: Counter[str]) -> float:
+            # Repeating a word adds little, so that a passage with more of the words comes first.
+            in_text = sum(rarity[word] * (1.25 - 0.25 / times) for word, times in held.items())
+            return in_text + sum(rarity[word] for word in in_name) / 4
+
+        return [match for _, _, match in heapq.nlargest(count, found, key=lambda entry: score(*entry[:2]))]
+
+    def _held(self, text: str) -> Counter[str]:
+        return Counter(word for word in map(stem, self._candidates.findall(_fold(text))) if word in self._stems)
 
 
 def _fold(text: str) -> str:

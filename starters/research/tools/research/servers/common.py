@@ -1,6 +1,5 @@
 """What the three MCP servers share."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,9 +13,6 @@ from teamwright.toolbox.builtin import make_builtin
 
 # The runtime asks for approval of every MCP tool that lacks this mark.
 READ_ONLY = ToolAnnotations(read_only_hint=True)
-FILLERS = re.compile(
-    r"a|an|and|are|at|be|by|can|do|does|for|from|how|i|in|is|it|of|on|or|our|s|should|the|to|we|what|which|who|why|with"
-)
 
 
 @contextmanager
@@ -39,8 +35,6 @@ def look_in(folder: str, **arguments: Any) -> dict[str, Any]:
 
 def passages(folder: str, query: str, label: str) -> dict[str, Any]:
     """The best matches, each with a source that a report can cite."""
-    # The search finds parts of words too, so a word such as "the" would match everything.
-    words = [word for word in re.findall(r"\w+", query) if not FILLERS.fullmatch(word.casefold())]
-    found = look_in(folder, action="search", query=" ".join(words) or query)
+    found = look_in(folder, action="search", query=query)
     results = [{"source": f"{label}/{match['path']}", "text": match["text"]} for match in found.pop("matches")]
     return {"results": results, **found}
