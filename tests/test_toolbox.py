@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from builtin_tools import serve
 from configs import agent, assert_reported, load, problems
 from teamwright import ToolContext, ToolError
 
@@ -74,6 +75,27 @@ def test_prompt_tools(tmp_path):
         tmp_path, tools=[{"name": "ask", "input_schema": {"topics": "list"}}], models={"ask": models["ask"]}
     )
     assert_reported(found, ("openai_config.json: ask.prompt:", "'topic'", "'topics'"))
+
+
+def test_a_schema_may_name_any_argument_of_a_function_with_kwargs(tmp_path):
+    entry = {"name": "f", "function_path": "own.code.f", "input_schema": {"size": "string"}}
+    tool = load(tmp_path / "open", tools=[entry], code="def f(**given): return given").toolbox.tools["f"]
+    assert call(tool, size="S") == {"size": "S"}
+    found = problems(tmp_path / "closed", tools=[entry], code="def f(): ...")
+    assert_reported(found, ("tools.json: tools[0].input_schema.size:", "no parameter"))
+
+
+def test_an_http_entry_may_add_arguments_but_must_keep_its_placeholders(tmp_path):
+    with serve() as site:
+        entry = {"name": "f", "builtin": "http", "options": {"url": site.url + "/users/{id}"}}
+        tool = load(tmp_path, tools=[entry | {"input_schema": {"id": "integer", "state": "string?"}}]).toolbox.tools[
+            "f"
+        ]
+        assert tool.parameters.problem({"id": 7, "other": 1})
+        call(tool, id=7, state="open")
+    assert site.requests[0].path == "/users/7?state=open"
+    found = problems(tmp_path, tools=[entry | {"input_schema": {"state": "string"}}])
+    assert_reported(found, ("tools.json: tools[0].input_schema:", "lacks 'id'"))
 
 
 def test_a_builtin_that_writes_needs_approval_unless_the_entry_says_not(tmp_path):

@@ -12,17 +12,18 @@ def reconcile(declared: dict[str, Any], actual: dict[str, Any], place: Place, *,
     """Reports where the two disagree. Shorthand gains what the signature adds: defaults, choices, descriptions."""
     fields, parameters = declared["properties"], actual["properties"]
     needed = actual.get("required", [])
+    takes_any = actual.get("additionalProperties") is not False
     for name, field in fields.items():
         at = place / name if shorthand else place / "properties" / name
         if name in parameters:
             _compare(name, field, parameters[name], at)
-        elif not actual.get("additionalProperties"):
+        elif not takes_any:
             at.problem(f"the function has no parameter '{name}' for a model to fill. {nearest(name, parameters)}")
     spare = [name for name in fields if name not in parameters]
     for name in needed:
         if name not in field_names(declared) and "$ref" not in declared:
             # A misspelling has been reported, with this name as the fix.
-            if not closest(name, spare) or actual.get("additionalProperties"):
+            if not closest(name, spare) or takes_any:
                 place.problem(f"lacks '{name}', which the function requires. Add it, or give the parameter a default.")
         elif name in fields and name not in declared.get("required", []):
             place.problem(f"'{name}' is optional here, but the function requires it. Require it, or give it a default.")

@@ -118,6 +118,9 @@ class Assembler:
         place.report.secrets |= builtin.secrets
         function = as_function(builtin.function)
         parameters = builtin.input_schema or function.parameters
+        if builtin.input_schema and _has_schema(entry):
+            # The entry's schema replaces this default: it may add arguments and give any types, but must keep these.
+            parameters = function.parameters | {"required": parameters.get("required", [])}
         return Source(Function(builtin.description, parameters, function.run), builtin.writes, builtin.idempotent)
 
     def _prompt(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
