@@ -156,7 +156,7 @@ def test_one_mistake_in_a_tool_is_one_problem(tmp_path, tool, expected):
     ],
 )
 def test_an_agents_entry_is_checked(tmp_path, entry, word):
-    found = problems(tmp_path, [agent("a"), agent("p", steps=["a"])], [entry])
+    found = problems(tmp_path, [agent("a"), agent("p", steps=[["a"]])], [entry])
     assert_reported(found, ("tools.json: tools[0].", word))
 
 

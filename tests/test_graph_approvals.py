@@ -108,11 +108,25 @@ def test_a_rejection_holds_after_the_config_stops_asking(tmp_path):
 
 
 def test_time_spent_paused_is_not_counted(tmp_path):
-    with serve(
-        tmp_path, [agent("a", tools=["pay"], limits={"seconds": 600})], {"a": [call("pay", amount=5), echo]}
-    ) as team:
+    nodes = [agent("a", tools=["pay"], limits={"seconds": 600})]
+    with serve(tmp_path, nodes, {"a": [call("pay", amount=5), echo]}) as team:
         paused = team.ask("a", "hi")
         earlier = "UPDATE tw_events SET body = json_set(body, '$.at', (body ->> 'at') - 3600)"
         with team.runtime.store.database.engine.connect() as connection:
             connection.exec_driver_sql(earlier)
         assert team.decide(paused, "approve")["run"]["status"] == "completed"
+
+
+def test_a_condition_sees_the_defaults_of_arguments_that_were_left_out(tmp_path):
+    when = {"required": ["text"], "properties": {"text": {"pattern": "fire"}}}
+    with serve(
+        tmp_path, [agent("a", tools=["boom"])], {"a": [call("boom")]}, {"boom": {"approval": {"when": when}}}
+    ) as team:
+        assert team.ask("a", "hi")["run"]["status"] == "awaiting_approval"
+
+
+def test_a_delegation_edited_to_be_not_final_is_not_forwarded(tmp_path):
+    with serve(tmp_path, GUARDED, {"boss": [delegate("a", final=True), say("composed")], "a": [say("raw")]}) as team:
+        assert (
+            team.decide(team.ask("boss", "hi"), "edit", arguments={"task": "t", "final": False})["output"] == "composed"
+        )

@@ -70,3 +70,10 @@ def test_the_time_limit_stops_a_tool_in_flight(tmp_path):
         reply = team.ask("boss", "hi")
     assert "2 seconds" in reply["error"]["message"] and "'hang' is unknown" in reply["run"]["warnings"][0]
     assert RAN[-1] == ("hang", "stopped")
+
+
+def test_a_workers_time_adds_up_over_its_delegations(tmp_path):
+    team_nodes = [agent("boss", agents=["a"]), agent("a", tools=["nap"], limits={"seconds": 1.5})]
+    script = {"boss": [delegate("a")] * 2, "a": [call("nap", seconds=0.8), say("ok"), call("nap", seconds=0.8)]}
+    with serve(tmp_path, team_nodes, script) as team:
+        assert "1.5 seconds" in team.ask("boss", "hi")["error"]["message"]

@@ -101,3 +101,18 @@ def test_a_supervisor_learns_that_an_answer_was_never_accepted(tmp_path):
     script = {"boss": [delegate("a"), echo], "a": [say("one"), say("two")]}
     with serve(tmp_path, nodes, {**script, "critic": [answer(accepted=False, feedback="wrong")]}) as team:
         assert team.ask("boss", "go")["output"] == "'critic' rejected every version that it saw, last with: wrong\ntwo"
+
+
+def test_a_pipelines_schema_goes_to_its_last_step(tmp_path):
+    nodes = [agent("line", steps=["a", "b"]), agent("a"), agent("b")]
+    script = {"a": [say("A")], "b": [answer(total=3)]}
+    with serve(tmp_path, nodes, script, {"line": shape(total="integer")}, {"line": {"model": "unused"}}) as team:
+        assert team.ask("line", "go")["total"] == 3
+
+
+def test_the_deltas_of_a_reviewed_answer_join_to_that_answer(tmp_path):
+    nodes = [agent("a", review={"by": "critic"}), agent("critic")]
+    script = {"a": [say("draft"), say("better")], "critic": [answer(accepted=False), say('{"accepted": true}')]}
+    with serve(tmp_path, nodes, script) as team:
+        deltas = [(event["delta"], event["final"]) for event in stream(team, "a") if event["type"] == "text"]
+    assert deltas == [("better", True)]

@@ -4,9 +4,9 @@ import pytest
 
 from configs import agent
 from ledger_tools import RAN
-from teams import echo, serve, stream
+from teams import echo, serve, shape, stream
 from teamwright.events import Call
-from teamwright.testing import call, delegate, say
+from teamwright.testing import answer, call, delegate, say
 
 PATTERN = {"type": "pattern", "match": r"\d{4}"}
 FUNCTION = {"type": "function", "path": "ledger_tools.no_digits"}
@@ -54,10 +54,38 @@ def test_blocked_input_costs_no_model_call_and_never_enters_history(tmp_path):
     assert team.model.prompts[0].history == []
 
 
-def test_history_from_the_client_is_screened_too(tmp_path):
-    with serve(tmp_path, guarded(input=[PATTERN]), {}) as team:
-        reply = team.http.portal.call(lambda: team.runtime.ask("boss", "hi", history=[("my pin is 4711", "ok")]))
-    assert reply["error"]["code"] == "guardrail_blocked"
+@pytest.mark.parametrize("guard", [PATTERN, FUNCTION])
+def test_turns_that_the_agent_has_not_screened_are_left_out_if_they_fail(tmp_path, guard):
+    nodes = [*guarded(input=[guard]), agent("open")]
+    script = {"open": [say("ok")] * 2, "boss": [delegate("a", final=True), say("ok")], "a": [say("ok")]}
+    with serve(tmp_path, nodes, script) as team:
+        for name, message in (("open", "my pin is 4711"), ("open", "hello"), ("boss", "hi")):
+            team.ask(name, message, thread_id="shared")
+        held = [("hello", "ok"), ("my pin?", "4711")]
+        team.http.portal.call(lambda: team.runtime.ask("boss", "hi", history=held))
+    assert [[message.text for message in prompt.history] for prompt in team.model.prompts[2:]] == [["hello", "ok"]] * 3
+
+
+def test_an_agent_that_sees_only_its_task_screens_what_its_workers_see(tmp_path):
+    nodes = [agent("head", agents=["boss"]), *guarded(input=[PATTERN])]
+    nodes[1]["context"] = "task"
+    with serve(tmp_path, nodes, {"head": [delegate("boss", "harmless")]}) as team:
+        assert team.ask("head", "my pin is 4711")["error"]["code"] == "guardrail_blocked"
+
+
+def test_unscreened_text_is_in_no_error_and_no_later_turn(tmp_path):
+    nodes = [agent("a", tools=["note"], guardrails={"output": [PATTERN]}), agent("open")]
+    script = {"a": [call("note", text="4711zzz"), *[answer(total="4711zzz")] * 3], "open": [say("ok")]}
+    with serve(tmp_path, nodes, script, {"a": shape(total="integer")}) as team:
+        failed = team.ask("a", "hi", thread_id="shared")
+        team.ask("open", "what happened?", thread_id="shared")
+    note = team.model.prompts[-1].history[1].text
+    assert failed["error"]["code"] == "model_error" and "note(" in note and "zzz" not in str(failed) + note
+
+
+def test_a_search_that_never_ends_blocks(tmp_path):
+    with serve(tmp_path, guarded(input=[{"type": "pattern", "match": "^(a|aa)+$"}]), {}) as team:
+        assert "too long to check" in team.ask("boss", "a" * 200 + "b")["error"]["message"]
 
 
 def test_a_verdict_is_not_asked_for_again_after_a_pause(tmp_path):

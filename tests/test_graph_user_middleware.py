@@ -1,4 +1,4 @@
-from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import after_model, wrap_model_call, wrap_tool_call
 from langchain_core.language_models import FakeListChatModel
 
 from configs import agent
@@ -32,6 +32,12 @@ async def fall_back(request, handler):
         return await handler(request)
     except Exception:
         return await handler(request.override(model=Spare(responses=["from the spare"])))
+
+
+@after_model(can_jump_to=["model"])
+def insist(state, runtime):
+    last = state["messages"][-1]
+    return None if last.tool_calls or last.text == "good" else {"messages": [("user", "Again.")], "jump_to": "model"}
 
 
 def with_middleware(*middleware):
@@ -85,3 +91,30 @@ def test_middleware_brings_its_own_tools_and_prompt(tmp_path):
         reply = team.decide(team.ask("a", "hi"), "approve")
         assert [event["tool"] for event in team.events(reply, "tool_call")] == ["write_todos", "pay"]
     assert "Updated todo list" in reply["output"] and "write_todos" in team.model.prompts[0].system
+
+
+def test_middleware_can_ask_again_but_not_past_a_pause_or_a_limit(tmp_path):
+    nodes = [agent("a", tools=["pay"], middleware=[f"{__name__}.insist"], limits={"model_calls": 3})]
+    with serve(tmp_path, nodes, {"a": [say("bad"), call("pay", amount=1), say("good"), *[say("bad")] * 3]}) as team:
+        assert team.decide(team.ask("a", "hi"), "approve")["output"] == "good"
+        assert team.ask("a", "hi")["error"]["code"] == "limit_reached"
+
+
+def test_what_a_supervisor_redacts_does_not_reach_its_workers(tmp_path):
+    pii = {"path": f"{STOCK}.PIIMiddleware", "args": {"pii_type": "email"}}
+    nodes = [agent("boss", agents=["a"], middleware=[pii], routes=[{"match": ".", "to": "a"}]), agent("a")]
+    with serve(tmp_path, nodes, {"a": [say("ok")] * 2}, models={"a": {"prompt": "Said: {{ message }}"}}) as team:
+        for _ in range(2):
+            team.ask("boss", "I am one@example.com", identifier="me")
+    assert "@" not in str(team.model.prompts) and len(team.model.prompts[1].history) == 2
+
+
+def test_stock_middleware_that_gives_up_fails_the_run_with_its_cause(tmp_path):
+    def down(prompt):
+        raise ModelError("down")
+
+    pii = {"path": f"{STOCK}.PIIMiddleware", "args": {"pii_type": "email", "strategy": "block"}}
+    retry = {"path": f"{STOCK}.ModelRetryMiddleware", "args": {"max_retries": 1, "initial_delay": 0}}
+    with serve(tmp_path, with_middleware(pii, retry), {"a": [down, down]}) as team:
+        assert team.ask("a", "hi")["error"] == {"code": "model_error", "message": "down"}
+        assert team.ask("a", "one@example.com")["error"]["code"] == "guardrail_blocked"

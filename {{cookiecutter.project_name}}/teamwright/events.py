@@ -201,6 +201,8 @@ class Verdict(Event):
     stage: Literal["input", "output", "approval"]
     passed: bool
     reason: str | None = None
+    turns_left_out: list[int] = []
+    """Earlier turns of the thread that did not pass, by their place in the history."""
 
 
 class Progress(Event):

@@ -113,7 +113,7 @@ def give_errors_one_shape(app: FastAPI) -> None:
             )
         if isinstance(error.body, bytes):
             return refusal(RequestError("Send the body as JSON, with the header Content-Type: application/json."))
-        return refusal(RequestError(explain(error.errors())))
+        return refusal(RequestError(explain(error.errors(), "approval_id" in request.path_params)))
 
     @app.exception_handler(HTTPException)
     async def from_framework(request: Request, error: HTTPException) -> Response:

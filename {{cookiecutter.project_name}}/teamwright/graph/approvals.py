@@ -48,7 +48,7 @@ def standing_of(frame: Frame, call_id: str, arguments: dict[str, Any]) -> Standi
 async def ask(frame: Frame, kind: Kind, call_id: str, tool: str, standing: Standing, schema: dict[str, Any]) -> Halt:
     key = f"{call_id}:approval:{standing.attempt}"
     # The person must see the arguments, so they cannot be withheld as other events are.
-    await screen(frame, frame.guards, "approval", standing.arguments, f"{key}:guard")
+    await screen(frame, frame.guards, "approval", [standing.arguments], f"{key}:guard")
     frame.run.ensure_going()
     frame.record(
         Approval(

@@ -98,13 +98,15 @@ def _middleware(target: Any, spec: MiddlewareSpec, place: Place) -> "AgentMiddle
 
 
 def _unusable(middleware: "AgentMiddleware[Any, Any, Any]") -> str | None:
-    from langchain.agents.middleware import AgentMiddleware
+    from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 
     def defines(hook: str) -> bool:
         return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
 
     if getattr(middleware, "thread_limit", None) is not None:
         return f"with a thread_limit {NO_CHECKPOINTER} Use run_limit, or the agent's 'limits'."
+    if isinstance(middleware, ToolRetryMiddleware):
+        return "would never retry: a call runs once, and its error goes to the model, which may call again."
     for hook in ("wrap_model_call", "wrap_tool_call"):
         if defines(hook) and not defines(f"a{hook}"):
             return f"defines {hook} but not a{hook}. Agents run asynchronously, so make it async."

@@ -14,6 +14,7 @@ from teamwright.events import Answer, Message, Stored
 from teamwright.graph.blueprint import Blueprint
 from teamwright.graph.guardrails import Guardrail
 from teamwright.graph.journal import Journal
+from teamwright.graph.patterns import found
 from teamwright.graph.trace import Trace
 from teamwright.models.base import Model, ToolDef
 from teamwright.models.factory import Models
@@ -102,6 +103,9 @@ class Frame:
     agent: Agent
     scope: str
     task: str
+    message: str
+    history: list[Exchange]
+    """The user's message and the earlier turns, as the guardrails and middleware above this agent have left them."""
     parent: "Frame | None" = None
     final: bool = True
     """The answer goes to the client unchanged."""
@@ -117,10 +121,16 @@ class Frame:
     """Those that the latest reply was allowed to call."""
     refusals: dict[str, str] = field(default_factory=dict)
     """Why calls of the latest reply cannot run, by call id."""
+    forwarded: Answer | None = None
+    """A worker's answer that is to end this turn."""
     answer: Answer | None = None
     objection: str | None = None
     """The answer that a reviewer last sent back, with the feedback. A supervisor's workers see it."""
     stopped: Exception | None = None
+    wound_up: bool = False
+    """With middleware: the graph has been given the empty reply that ends it."""
+    model_error: RunError | None = None
+    """With middleware: why the latest model call failed."""
 
     @property
     def id(self) -> str:
@@ -138,6 +148,11 @@ class Frame:
     def rewritten(self) -> bool:
         """Middleware here or above may change what this agent writes, so clients must not see the original."""
         return any(level.agent.rewrites for level in self.lineage())
+
+    @property
+    def hidden(self) -> bool:
+        """Clients may not see what this agent writes as it is."""
+        return bool(self.guards) or self.rewritten
 
     def lineage(self) -> Iterator["Frame"]:
         frame: Frame | None = self
@@ -172,7 +187,9 @@ class Frame:
         if not self.guards:
             return False
         patterns = [guard.pattern for guard in self.guards if guard.pattern]
-        return len(patterns) < len(self.guards) or any(p.search(text) for text in strings(content) for p in patterns)
+        return len(patterns) < len(self.guards) or any(
+            found(pattern, text) is not False for text in strings(content) for pattern in patterns
+        )
 
     def record(self, event: Stored, artifacts: Sequence[Artifact] = ()) -> None:
         if self.guards and event.CONTENT and not event.withheld:

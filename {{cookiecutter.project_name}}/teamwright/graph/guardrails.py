@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from teamwright.graph.patterns import found
 from teamwright.text import clean, shorten
 from teamwright.toolbox.calling import call, is_async
 
@@ -40,7 +41,9 @@ class PatternGuardrail:
     message: str | None = None
 
     async def check(self, text: str, moderate: Moderate) -> str | None:
-        return (self.message or PATTERN_REASON) if self.pattern.search(text) else None
+        if (matches := found(self.pattern, text)) is None:
+            return "The text took too long to check."
+        return (self.message or PATTERN_REASON) if matches else None
 
 
 class ModerationGuardrail:

@@ -1,6 +1,5 @@
 """Limits on what a run may spend. An agent's limits count everything at and below it."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -43,7 +42,7 @@ def check_tool_call(frame: Frame) -> None:
 def seconds_left(frame: Frame) -> float | None:
     if (seconds := frame.agent.node.limits.seconds) is None:
         return None
-    return seconds - (frame.trace.seconds(time.time()) - frame.trace.turns[frame.scope].clock)
+    return seconds - frame.trace.spent[frame.id, "seconds"]
 
 
 def _check_consumption(frame: Frame) -> None:

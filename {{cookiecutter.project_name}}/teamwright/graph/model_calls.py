@@ -23,10 +23,10 @@ class _Relay:
 
     def text(self, delta: str) -> None:
         frame = self.frame
-        if not frame.schema:
+        # Text that is not the answer as it stands is left out, so that a client can join the deltas.
+        if not frame.schema and not any(level.agent.node.review for level in frame.lineage()):
             frame.run.streamed.add(frame.id)
-        final = frame.final and not frame.schema
-        frame.run.journal.emit(Text(agent=frame.id, scope=frame.scope, delta=delta, final=final))
+            frame.run.journal.emit(Text(agent=frame.id, scope=frame.scope, delta=delta, final=frame.final))
 
     def reasoning(self, delta: str) -> None:
         self.frame.run.journal.emit(Reasoning(agent=self.frame.id, scope=self.frame.scope, delta=delta))
@@ -48,7 +48,7 @@ async def call_model(frame: Frame, prompt: Prompt, key: str, model: Model | None
     elif acts and not standing.approved and (standing.interrupted or HOSTED in frame.trace.doubts):
         raise await approvals.ask(frame, "unknown_outcome", hosted_id, HOSTED, standing, NO_ARGUMENTS)
     model = model or run.team.model_for(frame.id)
-    shown = run.journal.listening and not frame.guards and not frame.rewritten
+    shown = run.journal.listening and not frame.hidden
     started = time.perf_counter()
     with limits.model_call(frame):
         if acts:

@@ -62,7 +62,7 @@ def _digest(frame: Frame, tool: ToolDef) -> str:
 
 async def filtered_names(frame: Frame, offer: Offer, recorded: Message | None) -> list[str] | None:
     """The tools that the agent's `tool_filter` leaves. None if it has no filter."""
-    if recorded:
+    if recorded and recorded.offered is not None:
         return recorded.offered
     if not (narrow := frame.run.team.blueprint.tool_filters.get(frame.id)):
         return None
@@ -87,7 +87,7 @@ def render(frame: Frame, name: str, schema: Schema | None, arguments: dict[str, 
         return None
     run = frame.run.record
     variables = {
-        "message": run.message if frame.sees_conversation else frame.task,
+        "message": frame.message if frame.sees_conversation else frame.task,
         "identifier": run.identifier or "",
         "today": date.fromtimestamp(run.created_at).isoformat(),
         "agent_output_schema": as_text(frame.schema.json) if frame.schema else "",
@@ -107,7 +107,7 @@ def system_prompt(frame: Frame) -> str:
 def opening(frame: Frame) -> list[ChatMessage]:
     if not frame.sees_conversation:
         return [ChatMessage("user", frame.task)]
-    message = ChatMessage("user", frame.run.record.message, frame.run.given.images)
+    message = ChatMessage("user", frame.message, frame.run.given.images)
     objection = frame.parent and frame.parent.agent.delegates and frame.parent.objection
     later = [objection, (objection or frame.task != message.text) and f"Your task: {frame.task}"]
     return [message, *(ChatMessage("user", text) for text in later if text)]
@@ -119,7 +119,7 @@ def history(frame: Frame) -> list[ChatMessage]:
         return []
     room = frame.run.team.blueprint.config.models[frame.id].history_tokens * CHARS_PER_TOKEN
     newest_first: list[ChatMessage] = []
-    for turn in reversed(frame.run.history):
+    for turn in reversed(frame.history):
         if (room := room - turn.size) < 0:
             break
         newest_first += ChatMessage("assistant", turn.answer), ChatMessage("user", turn.message, turn.images)

@@ -61,7 +61,8 @@ async def _work(state: Job, runtime: Runtime[Frame]) -> dict[str, Any]:
     call_id = frame.call_id(frame.step, state["step"], state["index"])
     final = state["step"] == len(steps) - 1 and isinstance(steps[-1], str)
     try:
-        answer, _ = await delegate(frame, state["agent"], call_id, {"task": state["task"]}, "pipeline", final)
+        task, schema = {"task": state["task"]}, frame.schema if final else None
+        answer, _ = await delegate(frame, state["agent"], call_id, task, "pipeline", final, schema)
     except (Halt, Declined) as stop:
         # Siblings go on. One that waits for a person keeps the whole step open.
         frame.stopped = frame.stopped if isinstance(frame.stopped, Halt) else stop

@@ -11,7 +11,7 @@ from langgraph.types import Command
 from teamwright.events import Answer, Call
 from teamwright.graph import offers
 from teamwright.graph.frame import Frame, Work
-from teamwright.graph.react_steps import act, answer_message, forwards, think
+from teamwright.graph.react_steps import act, forward, think
 from teamwright.graph.replies import parse_object
 from teamwright.models.base import ChatMessage
 
@@ -30,8 +30,7 @@ async def _step(state: State, runtime: Runtime[Frame]) -> Command[Any]:
     messages = [*state["messages"], *await think(frame, state["messages"])]
     if calls := messages[-1].calls:
         messages += await asyncio.gather(*map(run, calls)) if len(calls) > 1 else [await run(calls[0])]
-        if not frame.stopped and forwards(frame):
-            messages.append(answer_message(frame))
+        messages += forward(frame)
     return Command(update={"messages": messages}, goto=END if frame.answer or frame.stopped else "step")
 
 
@@ -43,7 +42,6 @@ def react_agent() -> Work:
 
     async def work(frame: Frame, feedback: str | None) -> Answer:
         messages = [*frame.state["messages"], ChatMessage("user", feedback)] if feedback else offers.opening(frame)
-        frame.answer = None
         await frame.invoke(graph, {"messages": messages})
         assert frame.answer
         return frame.answer

@@ -20,31 +20,34 @@ Amend = Callable[[Prompt], Model | None]
 """Finishes a prompt in place, and may name another model for it."""
 
 
-def forwards(frame: Frame) -> bool:
-    """Whether a worker's answer ends the turn as it is."""
-    if not frame.answer or f"{frame.scope}:model:{frame.step}" in frame.trace.records:
-        frame.answer = None
-        return False
+def forward(frame: Frame) -> list[ChatMessage]:
+    """Ends the turn with a worker's answer, if one is to be forwarded."""
+    answer, frame.forwarded = frame.forwarded, None
+    if not answer or f"{frame.scope}:model:{frame.step}" in frame.trace.records:
+        return []
     # Forwarding takes the step that composing would have, so a replay can tell which of them happened.
-    frame.step += 1
-    return True
+    frame.answer, frame.step = answer, frame.step + 1
+    return [_answer_message(frame)]
 
 
 async def think(frame: Frame, messages: Sequence[ChatMessage], amend: Amend | None = None) -> list[ChatMessage]:
     """What the model adds to the turn. The last message has calls to run, or else the frame has its answer."""
     added: list[ChatMessage] = []
+    frame.answer = None
     for _ in range(CORRECTIONS + 1):
         reply = await _reply(frame, messages, added, amend)
         frame.step += 1
         calls, objection = replies.read(frame, reply)
         if frame.answer:
-            return [*added, answer_message(frame)]
+            return [*added, _answer_message(frame)]
         added.append(ChatMessage("assistant", reply.text, calls=calls, carry=reply.carry))
         if objection is None:
             return added
         results = [ChatMessage("tool", f"Error: {objection}", call_id=call.id) for call in calls]
         added += results or [ChatMessage("user", objection)]
-    raise ModelError(f"'{frame.id}' gave no usable reply in {CORRECTIONS + 1} tries. It was last told: {objection}")
+    # The objection may quote the reply.
+    told = "" if frame.hidden else f" It was last told: {objection}"
+    raise ModelError(f"'{frame.id}' gave no usable reply in {CORRECTIONS + 1} tries.{told}")
 
 
 async def act(frame: Frame, name: str, call_id: str, arguments: dict[str, Any], tool: Tool | None = None) -> str:
@@ -60,7 +63,7 @@ async def act(frame: Frame, name: str, call_id: str, arguments: dict[str, Any], 
         return "Stopped."
 
 
-def answer_message(frame: Frame) -> ChatMessage:
+def _answer_message(frame: Frame) -> ChatMessage:
     assert frame.answer
     return ChatMessage("assistant", as_text(frame.answer.value))
 

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from teamwright.events import Answer, Call, Message, Review
+from teamwright.events import Answer, Call, Message
 from teamwright.graph.blueprint import Blueprint
 from teamwright.graph.frame import Declined, Frame
+from teamwright.graph.patterns import found
 from teamwright.graph.turns import delegate
 from teamwright.models.base import ToolDef
 from teamwright.spec.nodes import Node
@@ -45,9 +46,9 @@ def shortcut(frame: Frame, key: str) -> Message | None:
 def _shortcut_target(frame: Frame) -> tuple[str, Literal["rule", "sticky"]] | None:
     node, run = frame.agent.node, frame.run
     # A supervisor that was handed the whole request also matches the user's own words.
-    texts = (frame.task, run.record.message) if frame.final and frame.sees_conversation else (frame.task,)
+    texts = (frame.task, frame.message) if frame.final and frame.sees_conversation else (frame.task,)
     for rule in node.routes:
-        if any(map(rule.match.search, texts)):
+        if any(found(rule.match, text) for text in texts):
             return rule.to, "rule"
     chain = run.history[-1].chain if node.sticky and run.history else []
     if node.id in chain[:-1] and (worker := chain[chain.index(node.id) + 1]) in node.agents:
@@ -75,14 +76,14 @@ async def run_delegation(frame: Frame, to: str, call_id: str, arguments: dict[st
     final = len(reply.calls) == 1 and (mode == "forward" or (mode == "auto" and arguments.get("final") is True))
     shown = {"task": task, "final": final} if mode == "auto" else {"task": task}
     try:
-        answer, note = await delegate(frame, to, call_id, shown, reply.via, final)
+        answer, standing = await delegate(frame, to, call_id, shown, reply.via, final)
     except Declined as declined:
         return str(declined)
     if answer.handed_back:
         return f"'{to}' handed this back as not its job: {answer.value}\nChoose another agent, or answer yourself."
-    if final and not (frame.schema and frame.schema.problem(answer.value)):
-        frame.answer = Answer(value=answer.value, chain=[frame.id, *answer.chain])
-    for review in frame.trace.all(Review):
-        if review.scope == call_id and review.last and not review.accepted:
-            note += f"'{review.by}' rejected every version that it saw, last with: {review.feedback}\n"
+    if final and standing.arguments.get("final", True) and not (frame.schema and frame.schema.problem(answer.value)):
+        frame.forwarded = Answer(value=answer.value, chain=[frame.id, *answer.chain])
+    note = standing.note
+    if (review := frame.trace.unaccepted.get(call_id)) is not None:
+        note += f"'{review.by}' rejected every version that it saw, last with: {review.feedback}\n"
     return note + as_text(answer.value)

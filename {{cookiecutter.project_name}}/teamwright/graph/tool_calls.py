@@ -136,7 +136,8 @@ async def _value(frame: Frame, tool: Tool, context: ToolContext, result: ToolRes
     notes = frame.run.store.notes
     cache = None
     if tool.cache_seconds and tool.approval is False and not context.images:
-        call = digest(tool.name, json.dumps(result.arguments, sort_keys=True))
+        spec = frame.run.team.blueprint.config.tools.get(tool.name)
+        call = digest(tool.name, spec and spec.model_dump_json(), json.dumps(result.arguments, sort_keys=True))
         cache = digest("cache", context.caller, context.identifier), call
         if hits := await notes.find(*cache):
             result.cached = True

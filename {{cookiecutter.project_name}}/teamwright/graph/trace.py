@@ -11,11 +11,10 @@ from teamwright.events import (
     ArtifactInfo,
     Checkpoint,
     Decision,
-    Done,
     Event,
     Message,
+    Review,
     Route,
-    Status,
     Stored,
     ToolCall,
     ToolResult,
@@ -35,7 +34,6 @@ class Turn:
     scope: str
     task: str
     started: float
-    clock: float = 0
     parent: "Turn | None" = None
     withheld: bool = False
     usage: list[Usage] = field(default_factory=list)
@@ -76,9 +74,9 @@ class Trace:
         """By agent and limit, for the agent and all below it."""
         self.unmetered: set[tuple[str, str]] = set()
         """Where `spent` is short, because a server reported no usage."""
-        self.clock = 0.0
-        """Seconds that the run has been running, up to its last event."""
-        self._ticked: float | None = None
+        self.unaccepted: dict[str, Review] = {}
+        """By scope, the review that ended without accepting the answer."""
+        self._busy: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         for event in events:
             self.add(event)
 
@@ -89,21 +87,15 @@ class Trace:
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.records.values() if isinstance(event, kind)]
 
-    def seconds(self, now: float) -> float:
-        return self.clock + (max(0, now - self._ticked) if self._ticked else 0)
-
     def add(self, event: Stored) -> None:
         self.records[event.key] = event
-        if isinstance(event, Status) and event.reason != "retry":
-            self._ticked = event.at if event.status == "running" else None
-        elif self._ticked and not isinstance(event, Decision):
-            self.clock, self._ticked = self.seconds(event.at), None if isinstance(event, Done) else event.at
         match event:
             case Message(via="model"):
                 self._spend(event.scope, event.usage)
+                self._add_time(event.scope, event.at, event.seconds)
             case Route():
                 parent = self.turns[event.scope]
-                turn = Turn(event.to, event.call_id, event.task, event.at, self.clock, parent, event.withheld)
+                turn = Turn(event.to, event.call_id, event.task, event.at, parent, event.withheld)
                 self.turns[turn.scope] = self.open_turns[turn.scope] = turn
             case Checkpoint():
                 self.open_turns.pop(event.scope, None)
@@ -113,6 +105,8 @@ class Trace:
                     self.spent[turn.agent, "tool_calls"] += event.attempt == 0
             case ToolResult():
                 self._add_result(event)
+            case Review(last=True, accepted=False):
+                self.unaccepted[event.scope] = event
             case Approval():
                 self.open_approvals[event.id] = event
             case Decision():
@@ -143,8 +137,20 @@ class Trace:
         elif result.status == "unknown" and start and not start.idempotent:
             self.doubts.add(result.tool)
         self.artifacts.update((info.name, info) for info in result.artifacts)
+        self._add_time(result.scope, result.at, result.seconds or 0)
         if result.usage:
             self._spend(result.scope, result.usage)
+
+    def _add_time(self, scope: str, end: float, seconds: float) -> None:
+        """Counts the time in which a model or a tool was at work, and calls that overlap only once."""
+        for turn in self.turns[scope].lineage():
+            spans, start = self._busy[turn.agent], end - seconds
+            while spans and spans[-1][1] > start:
+                first, last = spans.pop()
+                self.spent[turn.agent, "seconds"] -= last - first
+                start = min(start, first)
+            spans.append((start, end))
+            self.spent[turn.agent, "seconds"] += end - start
 
     def _spend(self, scope: str, usage: Usage) -> None:
         known = usage.input_tokens is not None and usage.output_tokens is not None

@@ -9,7 +9,7 @@ from teamwright.events import Answer, Checkpoint, Review, Route
 from teamwright.graph import approvals, limits
 from teamwright.graph.frame import Declined, Frame, Halt, Run
 from teamwright.graph.journal import Fenced
-from teamwright.graph.screening import screen
+from teamwright.graph.screening import screen, screen_history
 from teamwright.spec.schema import Schema
 from teamwright.text import as_text, clean
 
@@ -39,7 +39,7 @@ async def answer_request(run: Run) -> Answer | None:
     if not (agent := run.team.agents.get(name)):
         run.fail(RunError(f"The config changed while this run was under way: '{name}' is gone.", "config_changed"))
         return None
-    frame = Frame(run, agent, run.record.id, run.record.message)
+    frame = Frame(run, agent, run.record.id, run.record.message, run.record.message, run.history)
     try:
         return await _take_turn(frame)
     except Declined as declined:
@@ -56,13 +56,14 @@ async def delegate(
     arguments: dict[str, Any],
     via: Literal["model", "rule", "sticky", "pipeline", "review"],
     final: bool = False,
-) -> tuple[Answer, str]:
-    """The answer of `to`, and what the delegating model must be told beside it."""
+    schema: Schema | None = None,
+) -> tuple[Answer, approvals.Standing]:
+    """The answer of `to`, and what a person made of the call. `schema` replaces the agent's own."""
     standing = approvals.standing_of(parent, call_id, arguments)
     if standing.rejection:
         raise Declined(standing.rejection)
     if (done := parent.trace.get(f"{call_id}:checkpoint", Checkpoint)) and done.answer:
-        return done.answer, standing.note
+        return done.answer, standing
     route = parent.trace.get(f"{call_id}:route", Route)
     if to not in parent.agent.node.callees or (route and route.to != to):
         raise parent.changed(f"'{parent.id}' may no longer delegate to '{route.to if route else to}'")
@@ -73,11 +74,11 @@ async def delegate(
             raise await approvals.ask(parent, "delegation", call_id, to, standing, TASK_SCHEMA)
         task = standing.arguments["task"]
         parent.record(route := Route(**parent.place(f"{call_id}:route"), to=to, task=task, call_id=call_id, via=via))
-    frame = Frame(parent.run, agent, call_id, route.task, parent, guards=parent.guards)
-    frame.final = final and parent.final and not parent.schema
-    frame.schema = VERDICT if via == "review" else None
+    frame = Frame(parent.run, agent, call_id, route.task, parent.message, parent.history, parent)
+    frame.guards, frame.schema = parent.guards, schema
+    frame.final = final and standing.arguments.get("final", True) and parent.final and not parent.schema
     frame.may_hand_back = parent.agent.node.sticky and via != "review"
-    return await _take_turn(frame), standing.note
+    return await _take_turn(frame), standing
 
 
 async def _take_turn(frame: Frame) -> Answer:
@@ -116,18 +117,20 @@ def _end(frame: Frame, answer: Answer | None) -> None:
 
 
 async def _guarded(frame: Frame) -> Answer:
-    run, blueprint = frame.run, frame.run.team.blueprint
+    blueprint = frame.run.team.blueprint
     frame.schema = frame.schema or blueprint.config.output_schemas.get(frame.id)
     frame.final = frame.final and not frame.agent.node.review
     if not (guardrails := blueprint.guardrails.get(frame.id)):
         return await _reviewed(frame)
-    # History that the client holds has passed no guardrail, unlike the thread's own.
-    seen = [run.record.message, *(text for turn in run.given.history for text in turn)]
-    texts = list(dict.fromkeys([frame.task, *(seen if frame.sees_conversation else ())]))
+    # An agent that sees only its task may have workers that see the conversation.
+    exposed = frame.sees_conversation or bool(frame.agent.node.callees)
+    texts = list(dict.fromkeys([frame.task, frame.message] if exposed else [frame.task]))
     await screen(frame, guardrails.input, "input", texts, f"{frame.scope}:guard:input")
+    if exposed:
+        await screen_history(frame, guardrails.input)
     frame.guards = [*frame.guards, *guardrails.output]
     answer = await _reviewed(frame)
-    await screen(frame, guardrails.output, "output", answer.value, f"{frame.scope}:guard:output")
+    await screen(frame, guardrails.output, "output", [answer.value], f"{frame.scope}:guard:output")
     return answer
 
 
@@ -139,7 +142,9 @@ async def _reviewed(frame: Frame) -> Answer:
         if answer.handed_back:
             break
         task = f"Review this answer by '{frame.id}'.\n\nTask:\n{frame.task}\n\nAnswer:\n{as_text(answer.value)}"
-        verdict, _ = await delegate(frame, spec.by, frame.call_id("review", number), {"task": task}, "review")
+        verdict, _ = await delegate(
+            frame, spec.by, frame.call_id("review", number), {"task": task}, "review", schema=VERDICT
+        )
         review = Review(
             **frame.place(f"{frame.scope}:review:{number}"),
             by=spec.by,

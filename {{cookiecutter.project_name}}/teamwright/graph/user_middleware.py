@@ -1,10 +1,20 @@
 """The ReAct loop of an agent that has LangChain middleware: a `create_agent` graph, with the journal innermost."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ModelRetryMiddleware,
+    PIIDetectionError,
+    ToolCallRequest,
+)
+from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
+from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
@@ -12,12 +22,12 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.types import Command
 
 from teamwright.context import ToolContext
-from teamwright.errors import ModelError, ToolError
+from teamwright.errors import ModelError, RunError, ToolError
 from teamwright.events import Answer
 from teamwright.graph import offers, replies
 from teamwright.graph.frame import Frame, Halt, Work
 from teamwright.graph.journal import Fenced
-from teamwright.graph.react_steps import act, answer_message, forwards, think
+from teamwright.graph.react_steps import act, forward, think
 from teamwright.models.base import Model, Prompt, ToolDef
 from teamwright.models.langchain_messages import from_langchain, to_langchain
 from teamwright.spec.schema import Schema
@@ -27,7 +37,7 @@ from teamwright.toolbox.base import Tool
 Middleware = Sequence[AgentMiddleware[Any, Any]]
 ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]]
 
-EARLIER = "earlier-turn-"
+EARLIER, OPENING = "earlier-turn-", "opening"
 REWRITING_HOOKS = ("after_model", "after_agent", "wrap_model_call")
 
 
@@ -52,13 +62,20 @@ class JournalMiddleware(AgentMiddleware[Any, Frame]):
             _amend(prompt, request, frame)
             return None if request.model is self._model else frame.run.team.models.wrap(request.model)
 
+        if frame.stopped and frame.wound_up:
+            raise frame.stopped  # Middleware has sent the graph round again.
         try:
             if not frame.stopped:
-                messages = [from_langchain(message) for message in request.messages]
-                added = [answer_message(frame)] if forwards(frame) else await think(frame, messages, amend)
+                _adopt_rewrites(frame, request.messages)
+                added = forward(frame) or await think(frame, [*map(from_langchain, request.messages)], amend)
+                frame.model_error = None
                 return ModelResponse([to_langchain(message) for message in added])
         except (Halt, Fenced) as stop:
             frame.stopped = stop
+        except ModelError as error:
+            frame.model_error = error
+            raise
+        frame.wound_up = True
         return ModelResponse([AIMessage("")])
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolMessage | Command[Any]:
@@ -74,14 +91,20 @@ def build_agent(model: BaseChatModel | None, tools: Iterable[ToolDef], middlewar
     model = model or FakeListChatModel(responses=[])
     stand_ins = [StandIn(name=tool.name, description=tool.description, args_schema=tool.parameters) for tool in tools]
     graph = create_agent(model, stand_ins, middleware=[*middleware, JournalMiddleware(model)], context_schema=Frame)
+    # By default, ModelRetryMiddleware gives up by passing the error off as the model's reply.
+    masks_errors = any(isinstance(one, ModelRetryMiddleware) and one.on_failure == "continue" for one in middleware)
 
     async def work(frame: Frame, feedback: str | None) -> Answer:
-        if feedback:
-            messages = [*frame.state["messages"], HumanMessage(feedback)]
-        else:
-            messages = [*_history(frame), *map(to_langchain, offers.opening(frame))]
+        messages = [*frame.state["messages"], HumanMessage(feedback)] if feedback else _conversation(frame)
         frame.answer = None
-        await frame.invoke(graph, {**frame.state, "messages": messages})
+        try:
+            await frame.invoke(graph, {**frame.state, "messages": messages})
+        except PIIDetectionError as error:
+            raise RunError(f"The middleware of '{frame.id}' blocked text: {error}", "guardrail_blocked") from None
+        except (ModelCallLimitExceededError, ToolCallLimitExceededError) as error:
+            raise RunError(f"The middleware of '{frame.id}' stopped it: {error}", "limit_reached") from None
+        if masks_errors and frame.model_error:
+            raise frame.model_error
         return _final_answer(frame)
 
     return work
@@ -92,11 +115,27 @@ def rewrites(middleware: Middleware) -> bool:
     return any(getattr(type(one), hook) is not getattr(AgentMiddleware, hook) for one in middleware for hook in hooks)
 
 
-def _history(frame: Frame) -> list[BaseMessage]:
-    messages = [to_langchain(message) for message in offers.history(frame)]
-    for number, message in enumerate(messages):
+def _conversation(frame: Frame) -> list[BaseMessage]:
+    """With ids by which the messages are found again, whatever middleware has done to them."""
+    earlier, opening = ([*map(to_langchain, part)] for part in (offers.history(frame), offers.opening(frame)))
+    for number, message in enumerate(reversed(earlier)):
         message.id = f"{EARLIER}{number}"
-    return messages
+    opening[0].id = OPENING
+    return [*earlier, *opening]
+
+
+def _adopt_rewrites(frame: Frame, messages: Sequence[BaseMessage]) -> None:
+    """What middleware took out of the conversation must not reach this agent's workers or prompt either."""
+    if not frame.sees_conversation:
+        return
+    texts = {message.id: str(message.text) for message in messages}
+    message = texts.get(OPENING, frame.message)
+    frame.task, frame.message = message if frame.task == frame.message else frame.task, message
+    frame.history = [
+        replace(turn, message=texts[asked], answer=texts.get(f"{EARLIER}{2 * age}", turn.answer))
+        for age, turn in enumerate(reversed(frame.history))
+        if (asked := f"{EARLIER}{2 * age + 1}") in texts
+    ][::-1]
 
 
 def _amend(prompt: Prompt, request: ModelRequest[Frame], frame: Frame) -> None:

@@ -61,9 +61,10 @@ def _note_of_actions(trace: Trace, status: str) -> Exchange | None:
     # If some must go, calls that only read go first.
     repeatable = {event.call_id for event in trace.records.values() if event.type == "tool_call" and event.idempotent}
     kept = sorted(acted, key=lambda result: result.call_id in repeatable)[:MOST_NOTED_CALLS]
+    # Any agent may be asked next, so text that a guardrail has not passed stays out.
     lines = [
-        f"- {r.tool}({shorten(as_text(r.arguments), 200)}): {said[r.status]}"
-        + (f": {shorten(as_text(r.result), 200)}" if r.status != "unknown" else "")
+        f"- {r.tool}({'…' if r.withheld else shorten(as_text(r.arguments), 200)}): {said[r.status]}"
+        + ("" if r.withheld or r.status == "unknown" else f": {shorten(as_text(r.result), 200)}")
         for r in kept
     ]
     lines += [f"- and {len(acted) - len(kept)} more"] * (len(acted) > len(kept))

@@ -39,9 +39,9 @@ class JsonlLogs:
                 output = event.answer.value if event.answer else None
                 content = {"message": event.task, "output": output}
                 self._write("agent", run, event, event.started, content, usage=event.usage.model_dump())
-            elif isinstance(event, ToolResult) and event.seconds is not None:
+            elif isinstance(event, ToolResult) and event.seconds is not None and not event.cached:
                 content = {"request": event.arguments, "response": event.result}
-                details = {"tool_name": event.tool, "call_id": event.call_id, "cached": event.cached}
+                details = {"tool_name": event.tool, "call_id": event.call_id}
                 self._write("tool", run, event, event.at - event.seconds, content, **details)
 
     def close(self) -> None:

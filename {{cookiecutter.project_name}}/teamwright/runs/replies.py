@@ -13,7 +13,6 @@ from teamwright.events import (
     Done,
     Message,
     Progress,
-    Review,
     RunStatus,
     Stored,
     ToolResult,
@@ -131,7 +130,7 @@ def reply_of(
 
 def _warnings(trace: Trace) -> list[str]:
     unknown = dict.fromkeys(result.tool for result in trace.all(ToolResult) if result.status == "unknown")
-    unaccepted = {review.agent: review.by for review in trace.all(Review) if review.last and not review.accepted}
+    unaccepted = {review.agent: review.by for review in trace.unaccepted.values()}
     return [
         *(
             f"The outcome of '{tool}' is unknown: it may still be running, or may have had its effect."

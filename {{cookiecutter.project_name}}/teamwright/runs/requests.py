@@ -84,9 +84,9 @@ class Decide(BaseModel):
         return self
 
 
-def explain(errors: Sequence[Any]) -> str:
+def explain(errors: Sequence[Any], deciding: bool = False) -> str:
     """Pydantic's errors as one message that names each field, and repeats none of the input."""
-    known = [*Ask.model_fields, *Decide.model_fields]
+    known = Decide.model_fields if deciding else Ask.model_fields
     lines = []
     for error in errors[:5]:
         path = [part for part in error["loc"] if part not in ("body", "query", "path", "header")]

@@ -191,4 +191,4 @@ def _checked(kind: type[M], **fields: Any) -> M:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise RequestError(explain(error.errors())) from None
+        raise RequestError(explain(error.errors(), kind is Decide)) from None

@@ -59,9 +59,8 @@ class ModelEntries:
 
     def _check(self, name: str, entry: Entry[ModelEntry], users: list[str]) -> None:
         draft = self._draft
-        if name in draft.nodes and name not in users:
-            entry.place.problem(f"'{name}' is a pipeline, which calls no model. Set up the agents of its steps.")
-        elif name != "defaults" and name not in users:
+        # A pipeline calls no model, but an entry for every agent is a natural thing to write.
+        if name != "defaults" and name not in users and name not in draft.nodes:
             draft.unknown(entry.place, "agent or tool", name, ["defaults", *users, *draft.tools], NODES, TOOLS)
         fallbacks = [(spec, entry.place / "fallbacks" / index) for index, spec in enumerate(entry.spec.fallbacks)]
         for spec, place in [(entry.spec, entry.place), *fallbacks]:

@@ -118,6 +118,8 @@ def _check_each(
     while isinstance(previous, str) and previous in draft.nodes and draft.nodes[previous].spec.steps:
         if previous in seen:
             return
+        if previous in schemas:
+            break
         seen.add(previous)
         previous = draft.nodes[previous].spec.steps[-1]
     if not isinstance(previous, str):

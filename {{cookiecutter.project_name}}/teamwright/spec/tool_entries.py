@@ -15,11 +15,21 @@ REPLY_FIELDS = ("run", "error")
 
 
 def answer_schemas(draft: Draft) -> dict[str, Schema]:
-    schemas = {name: _answer_schema(entry, draft.nodes[name].spec.type) for name, entry in draft.answers.items()}
+    schemas = {name: _answer_schema(entry, _ends_in_several(draft, name)) for name, entry in draft.answers.items()}
     return {name: Schema(schema) for name, schema in schemas.items() if schema is not None}
 
 
-def _answer_schema(entry: Entry[ToolSpec], node_type: str) -> dict[str, Any] | None:
+def _ends_in_several(draft: Draft, name: str) -> bool:
+    """A pipeline's schema goes to the agent of its last step."""
+    last: object = name
+    seen = set()
+    while isinstance(last, str) and last in draft.nodes and last not in seen and draft.nodes[last].spec.steps:
+        seen.add(last)
+        last = draft.nodes[last].spec.steps[-1]
+    return not isinstance(last, str)
+
+
+def _answer_schema(entry: Entry[ToolSpec], several: bool) -> dict[str, Any] | None:
     spec, place = entry.spec, entry.place / "output_schema"
     for key in sorted(spec.model_fields_set - ANSWER_KEYS):
         fix = "Set 'approval' in nodes.json" if key == "approval" else "Remove the key"
@@ -28,8 +38,8 @@ def _answer_schema(entry: Entry[ToolSpec], node_type: str) -> dict[str, Any] | N
         )
     if spec.output_schema is None:
         return None
-    if node_type == "pipeline":
-        place.problem(f"'{spec.name}' is a pipeline, whose answer is its last step's. Give that agent the schema.")
+    if several:
+        place.problem(f"the last step of '{spec.name}' gives several answers. Add a step of one agent to join them.")
         return None
     schema = output_schema(spec.output_schema, place, closed=True)
     if schema is None:

@@ -25,4 +25,9 @@ class Tool:
     output: Schema | None = None
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
-        return self.approval if isinstance(self.approval, bool) else self.approval.problem(arguments) is None
+        if isinstance(self.approval, bool):
+            return self.approval
+        # An argument that is left out takes its default, and that is the value which the condition is about.
+        fields = self.parameters.json.get("properties", {}).items()
+        defaults = {name: field["default"] for name, field in fields if isinstance(field, dict) and "default" in field}
+        return self.approval.problem(defaults | arguments) is None
