@@ -171,6 +171,11 @@ def test_it_runs_nothing_rather_than_the_wrong_thing(message):
     assert play(message, CLINIC)[0] == []
 
 
+def test_a_numbered_thing_goes_to_the_tool_that_takes_its_id():
+    tools = [tool("top_members"), tool("history", "A member's loans.", member_id=WHOLE)]
+    assert play("I want to send a card to member 12", tools)[0] == [("history", {"member_id": 12})]
+
+
 def test_words_that_played_no_part_are_named_above_the_result():
     assert "not understood: March, 2025." in play("Best vets in March 2025", CLINIC)[1].splitlines()[0]
     assert play("Best vets of the last three months", CLINIC)[1].startswith("### best_vets (months: 3)")

@@ -54,7 +54,8 @@ def may_run(tool: ToolDef, text: str) -> bool:
         return True
     words, own = stems(text), vocabulary(tool)
     if not acts(tool):
-        return bool(QUESTION.match(text)) or not words or words[0] not in ACTIONS or words[0] in own
+        opening = stem_set(" ".join(text.casefold().replace("please", "").split()[:1]))
+        return opening & ACTIONS <= own
     bare = QUOTED.sub(" ", text)
     refused = any(stem(word.casefold()) in own for word in DENIED.findall(bare))
     # A first word is taken for a verb, as in "Email the team", unless the sentence has another.
@@ -107,6 +108,8 @@ def _terms(text: str) -> set[str]:
     """Words, pairs of neighbours, and identifiers as they are written."""
     words = [word for word in stems(text) if not word.isdigit()]
     identifiers = [word for word in re.findall(r"\w+", text.casefold()) if "_" in word]
+    # "Member 12" asks for a tool that takes a `member_id`.
+    identifiers += [f"{word}_id" for word in re.findall(r"\b(\w+) #?\d", text.casefold())]
     counted = ["number"] if "how many" in text.casefold() else []
     return {*words, *map(" ".join, pairwise(words)), *identifiers, *counted}
 
@@ -121,7 +124,8 @@ def _details(tool: ToolDef) -> str:
 @lru_cache(maxsize=2000)
 def _profile(name: str, description: str, details: str) -> dict[str, float]:
     texts = ((details, DETAIL), (description, DESCRIPTION), (name, NAME))
-    return {term: weight for text, weight in texts for term in _terms(text)}
+    ids = dict.fromkeys(re.findall(r"\w+_id\b", details), NAME)
+    return {term: weight for text, weight in texts for term in _terms(text)} | ids
 
 
 def _blank(found: re.Match[str]) -> str:
