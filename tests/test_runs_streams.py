@@ -60,7 +60,7 @@ def test_every_type_of_event_comes_in_order_and_names_its_agent(tmp_path):
         assert team.wait(paused) == events[-1]["result"]
     assert " ".join(f"{event['agent']}.{event['type']}" for event in events) == (
         "boss.status boss.message boss.route a.reasoning a.message a.approval boss.done "
-        "a.decision boss.status a.tool_call a.tool_result a.reasoning a.text a.message "
+        "a.decision boss.status a.tool_call a.tool_result a.reasoning a.message "
         "a.route critic.message critic.checkpoint a.review a.checkpoint "
         "boss.text boss.message boss.checkpoint boss.done"
     )
