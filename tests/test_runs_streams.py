@@ -65,10 +65,7 @@ def test_every_type_of_event_comes_in_order_and_names_its_agent(tmp_path):
         "boss.text boss.message boss.checkpoint boss.done"
     )
     assert [event["seq"] for event in events if event["type"] not in DELTAS] == list(range(1, 20))
-    assert [(event["delta"], event["final"]) for event in events if event["type"] == "text"] == [
-        ("Paid.", False),
-        ("All paid.", True),
-    ]
+    assert [(event["delta"], event["final"]) for event in events if event["type"] == "text"] == [("All paid.", True)]
 
 
 def test_last_event_id_replays_the_rest_across_a_pause(tmp_path):

@@ -138,14 +138,23 @@ class Assembler:
         defaults = {
             key: field["default"] for key, field in properties if isinstance(field, dict) and "default" in field
         }
-        unset = any(t.get("type") == "mcp" and not (t.get("server_url") or t.get("connector_id")) for t in model.tools)
+        unset = self._unset_server(name, model.tools)
 
         async def run(arguments: dict[str, Any], context: ToolContext) -> Any:
             if unset:
-                raise ToolError(f"'{name}' is not set up: its MCP server_url in {MODELS} is empty. Nothing was done.")
+                raise ToolError(f"'{name}' is not set up, so nothing was done. Set {unset}, then restart.")
             return storable(await context.runtime.prompt(defaults | arguments))
 
         return Source(Function("", written, run), approval=model.acts, idempotent=not model.acts)
+
+    def _unset_server(self, name: str, hosted: list[dict[str, Any]]) -> str | None:
+        """What to set, if a hosted MCP tool has no server."""
+        for index, tool in enumerate(hosted):
+            if tool.get("type") == "mcp" and not (tool.get("server_url") or tool.get("connector_id")):
+                place = self.draft.report.file(MODELS) / (name, "tools", index, "server_url")
+                variables = place.report.written.get(place, "").replace("${", "").replace("}", "")
+                return f"{variables} in .env" if variables else f"its MCP server_url in {MODELS}"
+        return None
 
     def _report_bare(self, entry: Entry[ToolSpec]) -> None:
         draft, name = self.draft, entry.spec.name
