@@ -13,12 +13,21 @@ FAULTS = {"SIGKILL": "SIGKILL", "SIGSTOP": "SIGSTOP, then SIGCONT", "restart": "
 
 
 async def show_faults(faults: Sequence[Fault], clients: Clients) -> None:
-    report.header("Fault", "Times", "With runs in flight", "Runs caught", "Longest takeover")
+    # Missed heartbeats are counted afresh after a database restart, so those takeovers are shown apart.
+    restarts = [fault for fault in faults if fault.kind == "restart"]
+    report.header("Fault", "Times", "With runs in flight", "Runs caught", "Longest takeover", "Across a restart")
     for kind, title in FAULTS.items():
-        if alike := [fault for fault in faults if fault.kind == kind]:
-            waits = [await _takeover(fault, run_id, clients) for fault in alike for run_id in fault.runs]
-            longest = report.secs(max(waits)) if any(waits) and kind != "restart" else ""
-            report.row(title, str(len(alike)), str(sum(bool(fault.runs) for fault in alike)), str(len(waits)), longest)
+        if not (alike := [fault for fault in faults if fault.kind == kind]):
+            continue
+        longest = {False: 0.0, True: 0.0}
+        for fault in alike if kind != "restart" else ():
+            for run_id in fault.runs:
+                wait = await _takeover(fault, run_id, clients)
+                across = any(fault.began < other.ended and other.began < fault.began + wait for other in restarts)
+                longest[across] = max(longest[across], wait)
+        caught = [len(fault.runs) for fault in alike]
+        counts = len(alike), sum(map(bool, caught)), sum(caught)
+        report.row(title, *map(str, counts), *(report.secs(wait) if wait else "" for wait in longest.values()))
 
 
 async def _takeover(fault: Fault, run_id: str, clients: Clients) -> float:
