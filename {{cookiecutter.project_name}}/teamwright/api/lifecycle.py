@@ -118,8 +118,6 @@ def _on_signals(react: Callable[[], Awaitable[None]], hold_server: bool) -> Iter
                 signal.signal(number, handler)
 
     async def respond(number: int) -> None:
-        if not hold_server:
-            signal.raise_signal(number)
         await react()
         if hold_server:
             signal.raise_signal(number)
@@ -127,6 +125,8 @@ def _on_signals(react: Callable[[], Awaitable[None]], hold_server: bool) -> Iter
     def handle(number: int, frame: FrameType | None) -> None:
         # A second signal goes straight to the server.
         restore()
+        if not hold_server:
+            servers[signal.Signals(number)](number, frame)
         asyncio.run_coroutine_threadsafe(respond(number), loop)
 
     for number in servers:
