@@ -16,10 +16,10 @@ from benchmarks.crashes import findings
 from benchmarks.crashes.clients import Clients
 from benchmarks.crashes.fleet import Fleet
 from benchmarks.crashes.orders import Order, read_ledger, shop
+from benchmarks.postgres import PostgresServer, find_binaries
 from benchmarks.project import project
 from benchmarks.server import BenchmarkError
 from benchmarks.stand_in import StandIn
-from tests.postgres import PostgresServer, find_binaries
 
 Strike = Callable[[], Coroutine[None, None, None]]
 

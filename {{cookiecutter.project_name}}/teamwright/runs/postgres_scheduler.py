@@ -20,7 +20,7 @@ from teamwright.runs.scheduler import Advance
 
 T = TypeVar("T")
 
-BEAT_SECONDS = 2.0
+BEAT_SECONDS = 1.5
 DEAD_BEATS = 6
 POLL_SECONDS = 1
 ROOM_SECONDS = 0.05

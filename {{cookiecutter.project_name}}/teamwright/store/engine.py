@@ -109,7 +109,7 @@ def _open_postgres(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def limit_locks(connection: DBAPIConnection, _: object) -> None:
         # A replica that freezes inside a transaction must not keep its row locks.
-        connection.cursor().execute("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")
+        connection.cursor().execute("SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '15s'")
 
     with engine.connect() as connection:
         _migrate(connection, lock_schema)
