@@ -188,10 +188,11 @@ async def test_policies_come_from_the_tool_then_the_server_then_the_read_only_ma
     assert (pay.name, pay.approval, pay.idempotent, pay.timeout_seconds) == ("shop__pay", True, False, 60)
     assert add.parameters.problem({"a": "two", "b": 3})
 
-    own = {"pay": {"approval": {"when": {"required": ["until_lines"]}}, "timeout_seconds": 7, "idempotent": True}}
+    when = {"properties": {"until_lines": {"minimum": 2}}}
+    own = {"pay": {"approval": {"when": when}, "timeout_seconds": 7, "idempotent": True}}
     add, *_, pay, _ = await connect(**http_server.spec, approval=True, timeout_seconds=5, tools=own).tools()
     assert (add.approval, add.timeout_seconds, pay.timeout_seconds, pay.idempotent) == (True, 5, 7, True)
-    assert [pay.needs_approval({"until_lines": 1}), pay.needs_approval({})] == [True, False]
+    assert [pay.needs_approval({"until_lines": 2}), pay.needs_approval({})] == [True, False]
 
 
 @pytest.mark.parametrize(

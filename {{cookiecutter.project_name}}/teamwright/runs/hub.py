@@ -18,6 +18,7 @@ Observer = Callable[[RunRecord, Sequence[Event]], None]
 
 # A reader who is this many events behind gets longer deltas, and fewer.
 JOIN_AFTER = 2000
+GATHER_SECONDS = 0.015
 
 
 class Subscription:
@@ -31,13 +32,25 @@ class Subscription:
         self.woken = asyncio.Event()
         self._store, self._caller, self._after = store, caller, after
         self._join_at = JOIN_AFTER
+        self._gathering = False
 
     def offer(self, events: Sequence[Event]) -> None:
         self.backlog += events if self.deltas else [event for event in events if event.seq]
         if len(self.backlog) > self._join_at:
             self.backlog = _join_deltas(self.backlog)
             self._join_at = 2 * len(self.backlog) + JOIN_AFTER
-        self.woken.set()
+        if any(event.seq for event in events):
+            self.woken.set()
+        elif self.deltas and not self._gathering:
+            self._pass_on_deltas()
+
+    def _pass_on_deltas(self) -> None:
+        """The first token goes at once. Those that follow it faster than a screen redraws share a write."""
+        self._gathering = bool(self.backlog) and not self.woken.is_set()
+        if self._gathering:
+            self.backlog = _join_deltas(self.backlog)
+            self.woken.set()
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._pass_on_deltas)
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """Ends when the run ends or pauses. An empty batch is a chance to keep a connection alive."""
