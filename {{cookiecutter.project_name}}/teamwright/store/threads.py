@@ -13,7 +13,8 @@ from teamwright.store.records import Attachments, Exchange, RunRecord, encode
 from teamwright.store.tables import artifacts, attachments, events, runs, threads
 from teamwright.text import shorten
 
-MOST_TURNS = 500
+# The search for history goes back a bounded number of turns, even if they are tiny or failed.
+FEWEST_TURNS, SIZE_PER_TURN = 500, 128
 
 _IN_THREAD = (runs.c.caller == bindparam("caller"), runs.c.thread_id == bindparam("thread"))
 _LATEST = Prepared(
@@ -74,8 +75,9 @@ def history(connection: Connection, run: RunRecord, size: int) -> list[Exchange]
     """The latest whole turns before `run` that fit in `size` characters. Only the last with images keeps them."""
     if run.turn == 1:
         return []
+    first = max(1, run.turn - max(FEWEST_TURNS, size // SIZE_PER_TURN))
     where: dict[str, object] = {"caller": run.caller, "thread": run.thread_id}
-    where |= {"first": run.turn - MOST_TURNS, "last": run.turn - 1, "start": run.position - size}
+    where |= {"first": first, "last": run.turn - 1, "start": max(0, run.position - size)}
     found, with_images = [], None
     for run_id, images, message, stored in _HISTORY.rows(connection, where):
         exchange = Exchange(**orjson.loads(stored))
