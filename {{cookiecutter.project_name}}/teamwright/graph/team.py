@@ -37,7 +37,7 @@ def build_team(
             return Agent(node, pipeline())
         delegates = delegation_tools(node, blueprint)
         if not (middleware := blueprint.middleware.get(node.id)):
-            return Agent(node, react_agent(), delegates)
+            return Agent(node, react_agent, delegates)
         # Most teams have no middleware, and need not wait for LangChain's agents to import.
         from teamwright.graph import user_middleware
 

@@ -34,23 +34,28 @@ class JsonlLogs:
         }
 
     def __call__(self, run: RunRecord, events: Sequence[Event]) -> None:
+        lines: dict[str, list[str]] = {}
         for event in events:
             if isinstance(event, Checkpoint):
-                output = event.answer.value if event.answer else None
-                content = {"message": event.task, "output": output}
-                self._write("agent", run, event, event.started, content, usage=event.usage.model_dump())
+                content = {"message": event.task, "output": event.answer.value if event.answer else None}
+                line = self._line("agent", run, event, event.started, content, usage=event.usage)
+                lines.setdefault("agent", []).append(line)
             elif isinstance(event, ToolResult) and event.seconds is not None and not event.cached:
                 content = {"request": event.arguments, "response": event.result}
                 details = {"tool_name": event.tool, "call_id": event.call_id}
-                self._write("tool", run, event, event.at - event.seconds, content, **details)
+                line = self._line("tool", run, event, event.at - event.seconds, content, **details)
+                lines.setdefault("tool", []).append(line)
+        # Each record takes the lock that all processes share.
+        for kind, texts in lines.items():
+            self._files[kind].handle(logging.makeLogRecord({"msg": "\n".join(texts)}))
 
     def close(self) -> None:
         for file in self._files.values():
             file.close()
 
-    def _write(
+    def _line(
         self, kind: str, run: RunRecord, event: Checkpoint | ToolResult, start: float, content: Any, **details: Any
-    ) -> None:
+    ) -> str:
         line = {
             "type": kind,
             "run_id": run.id,
@@ -63,6 +68,4 @@ class JsonlLogs:
             **self._redactor().value({"thread_id": run.thread_id, "caller": run.caller, **content}),
         }
         text = as_text(line)
-        self._files[kind].handle(
-            logging.makeLogRecord({"msg": text if text.isascii() else text.translate(LINE_BREAKS)})
-        )
+        return text if text.isascii() else text.translate(LINE_BREAKS)
