@@ -160,7 +160,7 @@ class Frame:
             yield frame
             frame = frame.parent
 
-    async def invoke(self, graph: Pregel[Any, "Frame", Any, Any], start: Any) -> None:
+    async def invoke(self, graph: Pregel[Any, Any, Any, Any], start: Any) -> None:
         """Runs one round of the turn, and leaves the graph's last state in `state`."""
         config: RunnableConfig = {"run_name": self.id, "recursion_limit": NO_STEP_LIMIT}
         # A graph inherits the config of one that it runs inside, checkpointer included. Only tracers may pass.
