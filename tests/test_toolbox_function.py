@@ -138,7 +138,7 @@ def test_a_parameter_that_json_cannot_fill_is_named():
     assert as_function(later, has_schema=True).parameters["required"] == ["x"]
 
 
-def test_sync_tools_run_off_the_loop_with_no_cap_on_threads():
+def test_sync_tools_run_off_the_loop_and_do_not_queue_behind_a_small_pool():
     barrier = threading.Barrier(60)
 
     def meet():

@@ -2,15 +2,15 @@
 
 import asyncio
 import inspect
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 
-# With a bound, calls that hang would in time take every thread from the others.
-UNBOUNDED = CapacityLimiter(math.inf)
+# Several thousand threads that wake together starve the event loop of the GIL. A call that hangs gives up its place
+# when it times out.
+THREADS = CapacityLimiter(1024)
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -25,7 +25,7 @@ async def call(function: Callable[[], Any], *, on_loop: bool) -> Any:
     if on_loop:
         result = function()
     else:
-        result = await to_thread.run_sync(_contained, function, abandon_on_cancel=True, limiter=UNBOUNDED)
+        result = await to_thread.run_sync(_contained, function, abandon_on_cancel=True, limiter=THREADS)
     return await contained(result) if inspect.isawaitable(result) else result
 
 
