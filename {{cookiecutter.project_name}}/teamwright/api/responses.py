@@ -69,10 +69,7 @@ async def batches(runtime: Runtime, subscription: Subscription) -> AsyncIterator
 
 
 async def outcome(runtime: Runtime, subscription: Subscription) -> Json:
-    async for batch in batches(runtime, subscription):
-        if batch and isinstance(done := batch[-1], Done):
-            return done.result
-    return await runtime.get(subscription.run_id)
+    return await runtime.settled(subscription, batches(runtime, subscription))
 
 
 def sse(data: Any, event_id: int | None = None) -> bytes:

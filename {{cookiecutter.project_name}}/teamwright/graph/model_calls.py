@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from teamwright.errors import ModelError
 from teamwright.events import Message, Reasoning, Status, Text, ToolResult
@@ -48,37 +49,37 @@ async def call_model(frame: Frame, prompt: Prompt, key: str, model: Model | None
     elif acts and not standing.approved and (standing.interrupted or HOSTED in frame.trace.doubts):
         raise await approvals.ask(frame, "unknown_outcome", hosted_id, HOSTED, standing, NO_ARGUMENTS)
     model = model or run.team.model_for(frame.id)
-    shown = run.journal.listening and not frame.hidden
+    relay = _Relay(frame) if run.journal.listening and not frame.hidden else None
     started = time.perf_counter()
     with limits.model_call(frame):
         if acts:
-            reply = await _call_acting_model(frame, model, prompt, hosted_id, standing, shown)
+            reply = await _call_acting_model(frame, model, prompt, hosted_id, standing, relay)
         else:
-            reply = await model.reply(prompt, _Relay(frame) if shown else None)
+            reply = await model.reply(prompt, relay)
         message = _message(frame, key, reply, time.perf_counter() - started).model_copy(update=private)
         frame.record(message)
     if acts or standing.interrupted:
         # It shares a commit with the reply, so a start without a result always means a reply that was lost.
-        outcome = {"status": "ok" if acts else "unknown", "result": standing.rejection or "The model replied."}
-        place = frame.place(f"{hosted_id}:result")
-        frame.record(ToolResult(**place, **outcome, call_id=hosted_id, tool=HOSTED, arguments={}))
+        _record_hosted(frame, hosted_id, "ok" if acts else "unknown", standing.rejection or "The model replied.")
     return message
 
 
 async def _call_acting_model(
-    frame: Frame, model: Model, prompt: Prompt, call_id: str, standing: approvals.Standing, shown: bool
+    frame: Frame, model: Model, prompt: Prompt, call_id: str, standing: approvals.Standing, relay: _Relay | None
 ) -> Reply:
     """Hosted MCP tools act inside the model call, so the call is a tool start."""
     async with tool_calls.started(frame, call_id, HOSTED, standing, idempotent=False):
         try:
-            return await model.reply(prompt, _Relay(frame) if shown else None)
+            return await model.reply(prompt, relay)
         except ModelError as error:
             if error.code != "outcome_unknown":
-                place, said = frame.place(f"{call_id}:result"), frame.run.team.redact(error.message)
-                frame.record(
-                    ToolResult(**place, call_id=call_id, tool=HOSTED, arguments={}, status="error", result=said)
-                )
+                _record_hosted(frame, call_id, "error", frame.run.team.redact(error.message))
             raise
+
+
+def _record_hosted(frame: Frame, call_id: str, status: Literal["ok", "error", "unknown"], said: str) -> None:
+    place = frame.place(f"{call_id}:result")
+    frame.record(ToolResult(**place, call_id=call_id, tool=HOSTED, arguments={}, status=status, result=said))
 
 
 def _message(frame: Frame, key: str, reply: Reply, seconds: float) -> Message:

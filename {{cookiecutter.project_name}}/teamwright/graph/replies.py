@@ -10,6 +10,7 @@ from teamwright.events import Answer, Call, Message
 from teamwright.graph.frame import Frame
 from teamwright.graph.offers import FINAL_ANSWER, HAND_BACK
 from teamwright.models.base import Reply
+from teamwright.spec.tool_entries import REPLY_FIELDS
 from teamwright.text import shorten, storable
 
 FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
@@ -84,4 +85,4 @@ def take_answer(frame: Frame, text: str) -> str | None:
 
 
 def _reserved(value: dict[str, Any]) -> str | None:
-    return "it may not have fields named `run` or `error`" if value.keys() & {"run", "error"} else None
+    return "it may not have fields named `run` or `error`" if value.keys() & REPLY_FIELDS else None

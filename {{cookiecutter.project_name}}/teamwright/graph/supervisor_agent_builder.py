@@ -9,6 +9,7 @@ from teamwright.graph.patterns import found
 from teamwright.graph.turns import delegate
 from teamwright.models.base import ToolDef
 from teamwright.spec.nodes import Node
+from teamwright.spec.team import at_or_below
 from teamwright.text import as_text
 
 TASK = {"type": "string"}
@@ -27,9 +28,7 @@ def delegation_tools(node: Node, blueprint: Blueprint) -> tuple[ToolDef, ...]:
 
 def _hints(name: str, blueprint: Blueprint) -> str:
     nodes, tools = blueprint.config.nodes, blueprint.toolbox.tools
-    below = [name]
-    for agent in below:
-        below += [child for child in nodes[agent].children if child not in below]
+    below = sorted(at_or_below(nodes, [name], reviewers=False))
     words = [f"{agent} {nodes[agent].description} {' '.join(nodes[agent].examples)}" for agent in below]
     words += [f"{t} {tools[t].description if t in tools else ''}" for agent in below for t in nodes[agent].tools]
     return " ".join(words)

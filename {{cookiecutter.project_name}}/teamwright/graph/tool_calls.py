@@ -47,6 +47,7 @@ async def call_tool(frame: Frame, name: str, call_id: str, arguments: dict[str, 
             raise await approvals.ask(frame, kind, call_id, name, standing, tool.parameters.json)
         result.note = standing.note
         await _run(frame, tool, standing, result)
+        return result
     frame.record(result)
     return result
 

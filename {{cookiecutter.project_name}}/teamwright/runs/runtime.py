@@ -1,7 +1,7 @@
 """A project's team, ready to answer: the Python API, and what the server and the CLI are built on."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from teamwright.errors import ConfigError, RequestError
-from teamwright.events import Done
+from teamwright.events import Done, Event
 from teamwright.graph.blueprint import load_blueprint
 from teamwright.graph.frame import Team
 from teamwright.graph.team import build_team
@@ -144,8 +144,9 @@ class Runtime:
     async def cancel(self, run_id: str, *, caller: str | None = None) -> Json:
         return await self.dispatcher.cancel(run_id, caller)
 
-    async def settled(self, subscription: Subscription) -> Json:
-        async for batch in subscription.batches():
+    async def settled(self, subscription: Subscription, batches: AsyncIterator[Sequence[Event]] | None = None) -> Json:
+        """The reply that ends the subscription's events. `batches` stands in for them, if a caller has wrapped them."""
+        async for batch in batches or subscription.batches():
             if batch and isinstance(done := batch[-1], Done):
                 return done.result
         return await self.get(subscription.run_id)
