@@ -316,6 +316,36 @@ def test_a_branch_of_responses_keeps_the_files_when_their_thread_is_gone(serve, 
         assert "ZX-81" in model.prompts[-1].messages[-1].text
 
 
+@pytest.mark.parametrize("branches", [True, False], ids=["a branch", "a client's turns"])
+def test_the_files_of_earlier_turns_outlast_a_first_run_that_fails(serve, model, database_url, branches):
+    def with_file(name, text):
+        return {
+            "role": "user",
+            "content": [{"type": "input_file", "filename": name, "file_data": file("", text)["data"]}],
+        }
+
+    node = agent("a", guardrails={"input": [{"type": "pattern", "match": "forbidden"}]})
+    with serve(node, DATABASE_URL=database_url) as team:
+
+        def respond(said, after=None, **more):
+            body = {"model": "a", "input": said, "previous_response_id": after and after["id"], **more}
+            return team.http.post("/v1/responses", json=body).json()
+
+        earlier, blocked = with_file("l.txt", LONG), with_file("bad.txt", "It is forbidden.")
+        if branches:
+            first = respond([earlier])
+            respond("On.", first)
+            failed = respond([blocked], first, background=True)
+        else:
+            failed = respond([earlier, {"role": "assistant", "content": "Noted."}, blocked], background=True)
+        run = team.http.get("/api/runs").json()["runs"][0]
+        assert team.wait(run)["error"]["code"] == "guardrail_blocked"
+        model.steps = [call("read_file", name="l.txt", offset=42_000)]
+        assert "ZX-81" in str(respond("Try again.", failed)["output"])
+        model.steps = [call("read_file", name="bad.txt")]
+        assert team.ask("a", "And that?", thread_id=run["run"]["thread_id"])["output"].endswith('are: ["l.txt"]')
+
+
 def test_files_are_copied_with_the_store_and_erased_with_their_person(serve, model, database_url, tmp_path):
     first = f"sqlite:///{tmp_path / 'first.sqlite'}"
     with serve(DATABASE_URL=first) as team:

@@ -19,11 +19,13 @@ _WHOLE = select(*_ABOUT, files.c.text, files.c.data).order_by(files.c.number)
 _IN_THREAD = (files.c.caller == bindparam("caller"), files.c.thread_id == bindparam("thread"))
 # Most threads have no files, and this finds that out for much less than `_EARLIER`.
 _ANY = Prepared(select(files.c.number).where(*_IN_THREAD).limit(1))
+_OF_A_SOUND_RUN = runs.c.status.in_(["completed", "cancelled"]) | runs.c.id.in_(bindparam("pending", expanding=True))
+# These belong to the turns with which the thread opens, and stay as those do, whatever comes of its first run.
+_OF_THE_OPENING = (runs.c.turn == 1) & files.c.about.contains('"resent":true')
 _EARLIER = (
     select(*_ABOUT)
     .join(runs, runs.c.id == files.c.run_id)
-    .where(*_IN_THREAD, runs.c.turn < bindparam("turn"))
-    .where(runs.c.status.in_(["completed", "cancelled"]) | runs.c.id.in_(bindparam("pending", expanding=True)))
+    .where(*_IN_THREAD, runs.c.turn < bindparam("turn"), _OF_A_SOUND_RUN | _OF_THE_OPENING)
     .order_by(runs.c.turn.desc(), files.c.number.desc())
     .limit(MOST_IN_REACH)
 )
