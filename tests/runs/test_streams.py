@@ -138,7 +138,7 @@ def test_a_slow_reader_holds_few_events_and_loses_no_text(tmp_path):
     assert len(events) < 1.1 * hub.JOIN_AFTER and events[-1]["type"] == "done"
 
 
-def test_a_run_goes_on_when_its_reader_vanishes(tmp_path):
+def test_a_reader_that_vanishes_is_forgotten_and_the_run_goes_on(tmp_path):
     with serve(tmp_path, [agent("a", tools=["block"])], {"a": [call("block"), echo]}) as team:
 
         async def read_one_event():
@@ -148,7 +148,7 @@ def test_a_run_goes_on_when_its_reader_vanishes(tmp_path):
             return event["scope"]
 
         run_id = team.http.portal.call(read_one_event)
-        until(lambda: RAN)
+        until(lambda: RAN and not team.runtime.dispatcher.hub.listening(run_id))
         assert team.http.get(f"/api/runs/{run_id}").json()["run"]["status"] == "running"
         RELEASE.set()
         assert team.wait({"run": {"id": run_id}})["output"] == "released"

@@ -122,9 +122,8 @@ class Dispatcher:
                 claim(connection, run)
 
         limited = admit if team.budget or most_at_work or claim else None
-        accepted: asyncio.Future[Subscription] = asyncio.get_running_loop().create_future()
 
-        async def begin() -> None:
+        async def begin(accepted: asyncio.Future[Subscription]) -> None:
             try:
                 size, must_answer = team.history_size, bool(ask.question_id)
                 joined = await self.store.runs.create(
@@ -138,13 +137,16 @@ class Dispatcher:
             if joined.run is not run and not joined.answered:
                 return
             subscription.stale = False
+            # Only its reader may keep the subscription alive, or it would gather events after the reader has gone.
+            del subscription, accepted
             self.hub.publish(joined.run, joined.answered.events if joined.answered else [first])
             if joined.answered and not queued:
                 self._resume_here(joined.run.id)
             elif not queued:
                 await self._attempt(Attempt(run, [first], given, list(joined.history), team, self.store, self.hub))
 
-        self._spawn(run.id, begin())
+        accepted: asyncio.Future[Subscription] = asyncio.get_running_loop().create_future()
+        self._spawn(run.id, begin(accepted))
         subscription = await asyncio.shield(accepted)
         if queued:
             await self.scheduler.submit(subscription.run_id)
