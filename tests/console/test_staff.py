@@ -125,6 +125,27 @@ def test_a_card_shows_the_request_in_its_conversation(console, model, context):
     sam.check()
 
 
+def test_the_inbox_renders_only_the_teams_markdown_and_has_its_name_on_a_phone(console, model, context):
+    customer = customer_of(console, context, "di")
+    ask(customer, model.on("My **kettle**", f"It is **late**. {MARKUP}\u202e\n\n- One\n- Two"), thread_id="t")
+    ask(customer, model.on("Write to _me_", LETTER), thread_id="t")
+    sam = Console(context, console.url, APPROVER_KEY)
+    sam.page.set_viewport_size(PHONE)
+    talk = sam.open("#/inbox").page.locator(".waiting > div", has_text=":di").locator(".talk")
+    # Read once, since a card must have its final height when it appears.
+    assert talk.evaluate("talk => [...talk.querySelectorAll('strong, em, li, img')].map(one => one.textContent)") == [
+        "late",
+        "One",
+        "Two",
+    ]
+    expect(talk.locator("dd")).to_contain_text(["My **kettle**", f"{MARKUP}⟨U+202E⟩", "Write to _me_"])
+    shown = sam.page.get_by_role("navigation", name="Panes").get_by_role("button", pressed=True)
+    expect(shown).to_have_text("Inbox")
+    sam.open("#/")
+    expect(shown).to_have_text("Chat")
+    sam.check()
+
+
 def test_an_approver_sees_the_files_and_the_other_turns_but_not_their_steps(console, model, context):
     customer, photo = customer_of(console, context, "cy"), f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
     first = ask(customer, "Unscripted", thread_id="t", images=[photo])

@@ -9,6 +9,11 @@ export function showPane(name) {
   for (const each of paneButtons) each.ariaPressed = String(each.dataset.pane === name);
 }
 
+/** The middle pane holds the chat, the inbox or an admin's page. */
+export function nameMiddlePane(name) {
+  document.querySelector('button[data-pane="chat"]').textContent = name;
+}
+
 export function showBanners({ offline, config_error }) {
   byId("offline").hidden = !offline;
   byId("config-error").hidden = !config_error;

@@ -8,6 +8,7 @@ import { button, byId, h, say } from "./dom.js";
 import { reveal } from "./fields.js";
 import { count, dotted, when } from "./format.js";
 import { pretty } from "./json.js";
+import { allRendered, markdown } from "./markdown.js";
 import { report } from "./notices.js";
 
 const PAGE = 50;
@@ -50,18 +51,22 @@ const approvalsOf = (runId) => unlessGone(call(path`api/runs/${runId}/approvals`
 const line = (speaker, text, style = "") =>
   h(`div${style}`, {}, h("dt", {}, speaker), h("dd.literal", { dir: "auto", tabindex: 0 }, reveal(text)));
 
+/** The team's words, as the user saw them. */
+const prose = (text) => h("div", {}, h("dt", {}, "Team"), h("dd", { tabindex: 0 }, markdown(reveal(text))));
+
 const attached = (files) =>
   files.length > 0 && h("div", {}, h("dt", {}, "Files"), h("dd.pictures", {}, files.map(attachment)));
 
 /** What the user wrote in one turn, with the questions that they answered and all that they attached. */
 const written = ({ message, answered, files }, style) => [
   line("User", message, style),
-  ...answered.flatMap(({ question, answer }) => [line("Team", question), line("User", answer)]),
+  ...answered.flatMap(({ question, answer }) => [prose(question), line("User", answer)]),
   attached(files),
 ];
 
 function pastTurn({ run, error, ...answer }) {
-  const said = error ? `(${run.status})` : typeof answer.output === "string" ? answer.output : pretty(answer);
+  if (!error && typeof answer.output === "string") return [...written(run), prose(answer.output)];
+  const said = error ? `(${run.status})` : pretty(answer);
   return [...written(run), line("Team", said === "{}" ? "(no answer yet)" : said)];
 }
 
@@ -91,6 +96,7 @@ async function entry({ id, run_id, thread_id, message, requester, identifier, as
     ),
   );
   const talk = h("dl.talk", {}, earlier.flatMap(pastTurn), written({ ...run, message }, ".request"));
+  await allRendered();
   return { card, element: h("div", {}, context, talk, card.element) };
 }
 

@@ -7,7 +7,7 @@ import { decisions } from "./decisions.js";
 import { byId, fill, h, say } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { footer } from "./footer.js";
-import { showBanners, showPane } from "./frame.js";
+import { nameMiddlePane, showBanners, showPane } from "./frame.js";
 import { markHistory, refreshHistory } from "./history.js";
 import { clearDecided, inbox, refreshInbox } from "./inbox.js";
 import { askForKey, currentKey, showCaller } from "./key.js";
@@ -121,6 +121,7 @@ async function navigate() {
   const linked = id && (kind === "threads" || kind === "runs");
   const page = kind === "inbox" ? inbox : kind === "admin" && adminPage(id);
   if (page === inbox) clearDecided();
+  nameMiddlePane(page === inbox ? "Inbox" : page ? "Admin" : "Chat");
   // A link's thread, and so its draft, is not known until it has loaded.
   byId("composer").hidden = Boolean(page || linked);
   composer.open(null);

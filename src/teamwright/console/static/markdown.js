@@ -11,7 +11,7 @@ const rules = { createHTML: (html) => html };
 const policy = window.trustedTypes?.createPolicy("markdown", rules) ?? rules;
 const waiting = new Map();
 const latest = new WeakMap();
-let working = false;
+let working = null;
 
 export function markdown(text) {
   const element = h("div.prose");
@@ -28,8 +28,11 @@ export function setMarkdown(element, text) {
   if (!grew || text.length > MAX_CHARS) showPlain(element, text);
   if (!text || text.length > MAX_CHARS) return;
   waiting.set(element, text);
-  if (!working) work();
+  working ??= work();
 }
+
+/** Resolves once every text that has been set has its final form. */
+export const allRendered = () => working;
 
 function showPlain(element, text) {
   element.dir = "auto";
@@ -63,7 +66,6 @@ function takeBatch() {
 }
 
 async function work() {
-  working = true;
   await null; // Lets the caller queue the rest of a thread first.
   while (waiting.size) {
     const batch = takeBatch();
@@ -74,5 +76,5 @@ async function work() {
     const rest = Math.min(1000, 60 + 2 * (performance.now() - started));
     await new Promise((resolve) => setTimeout(resolve, rest));
   }
-  working = false;
+  working = null;
 }
