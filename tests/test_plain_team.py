@@ -27,11 +27,19 @@ with TeamClient(ScriptedModel(script), root=sys.argv[1]) as team:
         start = len(statements)
         assert team.ask("boss", "Look it up.", identifier="sam")["output"] == "Done."
         turns.append(statements[start:])
-print(json.dumps({"modules": list(sys.modules), "turns": turns}))
+modules = list(sys.modules)
+
+# What was left out is whole for code that wants it.
+import langgraph.runtime, langgraph_sdk.auth.types, langsmith.types.run_select_field
+assert langgraph_sdk.get_client and langgraph_sdk.auth.types.BaseUser is langgraph.runtime.BaseUser
+assert langsmith.types.Run and langsmith.types.run_select_field.RunSelectField
+print(json.dumps({"modules": modules, "turns": turns}))
 """
 UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jwt langchain langchain_openai lxml markdown_it mcp numpy openai
 openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer standardwebhooks typer
 yaml"""
+# LangGraph's imports would bring these.
+UNUSED_BY_LANGGRAPH = "httpx langgraph_sdk langsmith.types pygments rich"
 UNUSED_FEATURES = """agents.graph agents.middleware agents.remote api.identity api.signatures cli evals models.langchain
 observe.spans routing runs.triggers.notifications runs.uploads search toolbox.mcp toolbox.openapi"""
 # These come with the clock, and not with a request: due work, runs of dead processes, metrics and expired notes.
@@ -57,6 +65,10 @@ def kinds_of(statements):
 def test_it_imports_no_optional_package_or_feature(served):
     unused = {*UNUSED_PACKAGES.split(), *(f"teamwright.{name}" for name in UNUSED_FEATURES.split())}
     assert unused & set(served["modules"]) == set()
+
+
+def test_it_imports_only_what_langgraph_uses(served):
+    assert set(UNUSED_BY_LANGGRAPH.split()) & set(served["modules"]) == set()
 
 
 def test_a_turn_runs_only_the_statements_that_every_team_needs(served):

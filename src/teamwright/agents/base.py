@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from langgraph.pregel import Pregel
-
 from teamwright.agents.blueprint import Blueprint
 from teamwright.agents.gate import Gate
+from teamwright.agents.lean_langgraph import Pregel
 from teamwright.agents.spending import Spending
 from teamwright.budgets import Budget
 from teamwright.callers import Caller
