@@ -33,6 +33,8 @@ class TeamConfig:
     """Python files to copy into `tools/`."""
     beside_nodes: Json = field(default_factory=dict)
     beside_tools: Json = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Other files of the project, by path."""
 
     def add_worker(self, name: str, description: str, tools: Mapping[str, str], **tool_options: object) -> None:
         """Puts a worker under the first node. `tools` maps each tool's name to a function of `benchmarks.team`."""
@@ -59,7 +61,8 @@ def help_desk(api: str = "chat") -> TeamConfig:
 def project(config: TeamConfig, env: Mapping[str, str], python: str = sys.executable) -> Iterator[Server]:
     """The project's server, not yet started. On leaving, it is stopped and its `folder` is deleted."""
     with tempfile.TemporaryDirectory(prefix="teamwright-benchmark-") as folder:
-        _write(Path(folder), config)
+        shutil.copytree(RUNTIME, Path(folder, "teamwright"), ignore=shutil.ignore_patterns("__pycache__"))
+        write(Path(folder), config)
         server = Server(uvicorn("web.main:app", python), Path(folder), env)
         try:
             yield server
@@ -67,9 +70,10 @@ def project(config: TeamConfig, env: Mapping[str, str], python: str = sys.execut
             server.stop()
 
 
-def _write(root: Path, config: TeamConfig) -> None:
-    shutil.copytree(RUNTIME, root / "teamwright", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("config", "database", "logs", "tools", "web"):
+def write(root: Path, config: TeamConfig) -> None:
+    """Replaces all that the project holds but its runtime."""
+    for name in ("config", "data", "database", "logs", "tools", "web"):
+        shutil.rmtree(root / name, ignore_errors=True)
         (root / name).mkdir()
     files = {
         "config/nodes.json": json.dumps({"nodes": config.nodes, **config.beside_nodes}),
@@ -78,8 +82,10 @@ def _write(root: Path, config: TeamConfig) -> None:
         "tools/__init__.py": "",
         "web/__init__.py": "",
         "web/main.py": MAIN,
+        **config.files,
     }
     for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
     for module in config.modules:
         shutil.copy(module, root / "tools")
