@@ -228,6 +228,7 @@ def test_graph_escapes_what_mermaid_would_read(shop):
         *('a0 -->|"/#34;#93;#124;#60;b#62;/"| a1', "a0 --> a2", 'a1 -->|"review"| a3', "a1 -.- t0"),
         'a2 -->|"step 1"| a1',
     ]
+    assert "pay" not in shop.run("graph", "--no-tools").out
 
 
 def test_logs_filters(shop):
