@@ -28,8 +28,6 @@ OBJECTS = {
     for module in (nodes, tools, models, triggers)
     for model in vars(module).values()
     if isinstance(model, type) and issubclass(model, BaseModel) and model.__module__ == module.__name__
-    if model is not triggers.Trigger
-    if model is not tools.ToolGroup
 }
 
 
@@ -79,15 +77,19 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def section(model: type[BaseModel], without: type[BaseModel] | None = None) -> str:
+def section(model: type[BaseModel]) -> str:
+    """The object's own keys. Those that it inherits stand once, with the object that they come from."""
     schema = model.model_json_schema()
+    bases = [base for base in model.__mro__ if base is not model and base in OBJECTS.values()]
     required = dict.fromkeys(schema.get("required", ()), "required")
     rows = [
         [f"`{key}`", type_name(field), required.get(key) or default(field.get("default")), field["description"]]
         for key, field in schema["properties"].items()
-        if without is None or key not in without.model_fields
+        if not any(key in base.model_fields for base in bases)
     ]
-    return f"### {model.__name__}\n\n{schema['description']}\n\n{table(['Key', 'Type', 'Default', 'Meaning'], rows)}"
+    links = " and ".join(type_name({"$ref": base.__name__}) for base in bases)
+    about = schema["description"] + (f" It also takes the keys of {links}." if bases else "")
+    return f"### {model.__name__}\n\n{about}\n\n{table(['Key', 'Type', 'Default', 'Meaning'], rows)}"
 
 
 def environment() -> str:
@@ -103,10 +105,8 @@ def page() -> str:
     """The template, with each `<!-- Name -->` line replaced by that object's table."""
     text = PAGE.read_text(encoding="utf-8").replace("<!-- Settings -->", environment())
     for name, model in OBJECTS.items():
-        if model is not models.ModelSpec:
-            text = text.replace(
-                f"<!-- {name} -->", section(model, models.ModelOptions if name == "ModelEntry" else None)
-            )
+        if (mark := f"<!-- {name} -->") in text:
+            text = text.replace(mark, section(model))
     return f"<!-- Made by `{COMMAND}` from the models and scripts/{PAGE.name}. -->\n\n{text}"
 
 

@@ -78,7 +78,7 @@ Fallback = Annotated[
 
 
 class ModelEntry(ModelOptions):
-    """The entry of an agent or a tool, or `defaults`. It also takes every key of ModelOptions."""
+    """The entry of an agent or a tool, or `defaults`."""
 
     fallbacks: list[Fallback] = Field(default=[], description="Models to try in turn if this one fails.")
     prompt: str | None = Field(default=None, description="The prompt, as a Jinja template.")

@@ -29,7 +29,7 @@ class ReviewSpec(Spec):
 
 
 class Limits(Spec):
-    """Limits of the agent that is called, counted over the whole run, at all levels and across pauses."""
+    """An agent's limits, counted across pauses."""
 
     model_calls: Count | None = Field(default=None, description="The most model calls. A run gets 25 if unset.")
     tool_calls: Count | None = Field(default=None, description="The most tool calls.")
@@ -47,8 +47,8 @@ class ModerationGuard(Spec):
 Hides = Annotated[
     bool | None,
     Field(
-        description="Output checks: true if it keeps text from clients, so that it also meets arguments for approval, "
-        "files and errors. False if it only demands something of an answer. If unset: found by trying it on `Done.`"
+        description="Output checks: true if it hides text, and false if it only demands something of an answer. "
+        "If unset: the runtime guesses."
     ),
 ]
 
@@ -146,7 +146,7 @@ class Node(Spec):
     )
     idempotent: bool = Field(
         default=False,
-        description="Graphs and remotes: a node or a message that a crash cut off may go again without approval.",
+        description="Graphs and remotes: work that a crash cut off may be repeated without approval.",
     )
     read_only: bool = Field(
         default=False, description="Graphs and remotes: it changes nothing, so it is `idempotent`, and evals run it."
@@ -165,29 +165,25 @@ class Node(Spec):
         description="Supervisors: a follow-up goes to the agent that last answered, which can hand it back.",
     )
     learned_routes: NonBlank | None = Field(
-        default=None,
-        description="Supervisors: the file that `learn-routes` saved, from the project's folder. "
-        "A thread's first message skips the model if the file is sure of its worker.",
+        default=None, description="Supervisors: the file that `learn-routes` saved."
     )
     hand_back: bool = Field(
         default=True, description="Whether the agent's model may tell a supervisor that a request is not its job."
     )
     context: Literal["conversation", "task"] = Field(
         default="conversation",
-        description="What the agent sees when delegated to: the thread and the user's message too, or the task alone.",
+        description="Whether a worker sees the conversation and its task, or the task alone.",
     )
     review: ReviewSpec | None = Field(default=None, description="Another agent reviews each answer.")
     approval: Approval = Field(default=False, description="A person approves each delegation to this agent.")
-    limits: Limits = Field(default_factory=Limits, description="Limits on a run that starts at this agent.")
+    limits: Limits = Field(default_factory=Limits, description="Limits on the agent and all the agents below it.")
     public: bool | None = Field(
         default=None,
-        description="Whether clients may call the agent directly. "
-        "If unset: true, except at or below an `approval` and below an agent with `guardrails`.",
+        description="Whether clients may ask the agent directly. "
+        "If unset: true, unless that would get around an `approval` or `guardrails`.",
     )
     allow: Roles | None = Field(
-        default=None,
-        description="Roles. To a caller with none of them, the agent does not exist. "
-        "Nor does an agent that is reached only through such agents, or needs one as a step or a reviewer.",
+        default=None, description="Roles. To a caller with none of them, the agent does not exist."
     )
     tool_filter: NonBlank | None = Field(
         default=None, description="The import path of a function that narrows the tools by the state of the run."

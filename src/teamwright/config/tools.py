@@ -26,12 +26,12 @@ Approval = Annotated[
 
 
 class ToolPolicy(Spec):
-    """How calls are run. For one tool of an MCP server or an API, a key that is left out takes the shared value."""
+    """How calls are run. A key that one tool of an MCP server or an API leaves out takes the shared value."""
 
     approval: Approval | None = Field(
         default=None,
-        description="Whether a person approves each call. If unset: true for built-in tools that write, "
-        "prompt tools with a hosted MCP tool, MCP tools not marked read-only, and the writes of an API.",
+        description="Whether a person approves each call. "
+        "If unset: false for your functions, and true for other tools unless they are known to only read.",
     )
     idempotent: bool | None = Field(
         default=None,
@@ -42,10 +42,10 @@ class ToolPolicy(Spec):
         description="Whether the tool changes nothing. It is then `idempotent`, and an eval really runs it. "
         "If unset: false for your functions, and true for other tools that are known to only read.",
     )
-    timeout_seconds: Positive | None = Field(default=None, description="How long a call may take.")
+    timeout_seconds: Positive | None = Field(default=None, description="How long a call may take. If unset: 60.")
     cache_seconds: Amount | None = Field(
         default=None,
-        description="How long to reuse a result, per caller, user and identifier. Never where approval is needed.",
+        description="How long to reuse a result for the same caller, user and identifier, if it needs no approval.",
     )
     return_direct: bool | None = Field(
         default=None,

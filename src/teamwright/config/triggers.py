@@ -71,6 +71,8 @@ def is_standard_secret(secret: str) -> bool:
 
 
 class Trigger(Spec):
+    """What schedules and hooks share."""
+
     id: Name = Field(description="Its name. The caller of its runs is `schedule:ID` or `hook:ID`.")
     agent: str = Field(description="The agent to ask. It need not be `public`.")
     roles: list[NonBlank] = Field(default=[], description="The roles of its runs, for agents and tools with `allow`.")
