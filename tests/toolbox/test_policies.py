@@ -195,3 +195,13 @@ def test_an_mcp_tool_is_read_only_by_its_mark_or_by_config(tmp_path, settings, r
         toolbox = load(tmp_path, [agent("a", tools=["s.*"])], servers={"s": {"url": site.url, **settings}}).toolbox
         tools = using(toolbox, lambda: toolbox.tools_for("a"))
     assert ([t.name for t in tools if t.read_only], [t.name for t in tools if t.approval]) == (read_only, asking)
+
+
+@pytest.mark.parametrize(("own", "seconds"), [({}, None), ({"idempotent": True}, None), ({"cache_seconds": 5}, 5)])
+def test_a_servers_cache_covers_only_its_reads(tmp_path, own, seconds):
+    with serve() as site:
+        site.reply = mcp_replies(500)
+        server = {"url": site.url, "approval": False, "cache_seconds": 60, "tools": {"pay": own}}
+        toolbox = load(tmp_path, [agent("a", tools=["s.*"])], servers={"s": server}).toolbox
+        tools = using(toolbox, lambda: toolbox.tools_for("a"))
+    assert {tool.name: tool.cache_seconds for tool in tools} == {"s__look": 60, "s__pay": seconds}

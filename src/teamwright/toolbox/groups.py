@@ -65,7 +65,8 @@ def group_tool(
         idempotent=idempotent,
         read_only=read_only,
         timeout_seconds=setting("timeout_seconds"),
-        cache_seconds=setting("cache_seconds"),
+        # With the group's own, a second write would seem to succeed and never be sent.
+        cache_seconds=setting("cache_seconds") if read_only else own.cache_seconds,
         return_direct=setting("return_direct", False),
         allow=group.allowed(name),
         binding=binding,

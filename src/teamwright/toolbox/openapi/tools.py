@@ -154,9 +154,6 @@ class _ApiTools:
                 marked=operation.reads,
                 binding=bindings.get(name),
             )
-            if not tool.read_only:
-                # With the API's own `cache_seconds`, a second write would seem to succeed and never be sent.
-                tool = replace(tool, cache_seconds=api.tools.get(name, ToolPolicy()).cache_seconds)
             tools[name] = replace(tool, parameters=Abridged(tool.parameters))
         writes = [
             name for name in tools if operations[name].method in ("PUT", "PATCH", "DELETE") and name not in api.tools
