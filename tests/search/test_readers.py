@@ -134,6 +134,18 @@ def test_hidden_sheets_and_slides_are_left_out():
     deck = pptx.Presentation(io.BytesIO(slides()))
     deck.slides[1].element.set("show", "0")
     assert read("a.pptx", saved(deck.save)).text == "[Slide 1]\nWelcome"
+    deck.slides[0].element.set("show", "false")
+    with pytest.raises(Unreadable, match="hidden"):
+        read("a.pptx", saved(deck.save))
+
+
+def test_hidden_text_in_word_is_left_out():
+    document = docx.Document()
+    paragraph = document.add_paragraph("The kettle ")
+    paragraph.add_run("(we pay 12) ").font.hidden = True
+    paragraph.add_run("costs ")
+    paragraph.add_run("59.").font.hidden = False
+    assert read("a.docx", saved(document.save)).text == "The kettle costs 59."
 
 
 def test_a_formula_that_was_never_calculated_is_named():
@@ -163,7 +175,7 @@ def test_markdown_and_html_name_their_headings():
         ("cp1251", "Покупатель может вернуть товар в течение тридцати дней."),
         *[("cp1252", text) for text in ("INFORMAÇÃO", "çà et là", "5 × 3 à 20°", "Það er þá")],  # noqa: RUF001
         *[("gbk", text) for text in ("退货", "姓名,价格\n张三,59", "运费由本店承担。")],
-        *[("cp1251", text) for text in ("Нет", "Цена;59", "Привет, мир", "Итого: 5 шт.")],
+        *[("cp1251", text) for text in ("Нет", "Привет, мир", "Итого: 5 шт.")],
         ("cp949", "반품은 30일 이내에 가능합니다."),
         ("shift_jis", "お客様は商品到着後三十日以内に返品できます。"),
         *[(encoding, "# coding: latin1 😀 é") for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")],
@@ -171,6 +183,25 @@ def test_markdown_and_html_name_their_headings():
 )
 def test_text_is_decoded(encoding, text):
     assert read("a.txt", f"{text}\r\n".encode(encoding)).text == f"{text}\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp932", "商品は到着後三十日以内に返品できます。送料はお客様のご負担となります。"),
+        ("big5", "顧客可以在收到商品後三十天內申請退貨\uff0c運費由本店負擔。"),
+        ("cp1251", "Цена;59"),
+        ("cp1253", "Μπορείτε να επιστρέψετε το προϊόν μέσα σε τριάντα ημέρες."),  # noqa: RUF001
+        ("cp1255", "ניתן להחזיר את המוצר תוך שלושים יום מיום הקנייה."),
+        ("cp1256", "يمكن إرجاع المنتج خلال ثلاثين يوما من تاريخ الشراء."),
+    ],
+)
+def test_a_short_file_is_read_rightly_or_its_doubt_is_named(encoding, text):
+    for length in range(3, len(text) + 1):
+        document = read("a.txt", text[:length].encode(encoding))
+        assert document.text == text[:length] or "Save it as UTF-8" in document.gap
+    document = read("a.txt", text.encode(encoding), charset=encoding)
+    assert (document.text, document.gap) == (text, "")
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ class Upload:
         began, suffix = time.monotonic(), _suffix(part.name)
         try:
             intricate = part.data.startswith(_INTRICATE_STARTS) or suffix in _INTRICATE_ENDS
-            text = read_apart(suffix, part.data, self._seconds) if intricate else read("", part.data).text
+            text = read_apart(suffix, part.data, self._seconds) if intricate else read("", part.data).text_with_gap
         except TimeoutError:
             seconds = self._settings.read_files_seconds
             raise Unreadable(f"A request's files may take {seconds:g} s to read (READ_FILES_SECONDS).") from None

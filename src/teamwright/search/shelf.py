@@ -16,7 +16,7 @@ from teamwright.search.passages import Place
 from teamwright.search.readers import Document
 from teamwright.text import Json
 
-FORMAT = 2
+FORMAT = 3
 """Raise it when the tables, the readers, the passages or the terms change. Indexes are then built anew."""
 _TABLES = f"""
 PRAGMA journal_mode = WAL;

@@ -51,7 +51,7 @@ def _read(skill: Skill, folder: Folder, path: str) -> str:
         if file.stat().st_size > LARGEST_FILE:
             raise ToolError(f"'{path}' has more than {LARGEST_FILE:,} bytes.")
         # With no name, so that a template in HTML stays as it is written.
-        return read("", file.read_bytes()).text
+        return read("", file.read_bytes()).text_with_gap
     except Unreadable as error:
         raise ToolError(f"'{path}': {error}") from None
     except OSError as error:

@@ -27,5 +27,4 @@ if __name__ == "__main__":
     except Unreadable as error:
         sys.stdout.buffer.write(str(error).encode(errors="replace"))
         sys.exit(_UNREADABLE)
-    gap = f"[{document.gap}]\n" if document.gap else ""
-    sys.stdout.buffer.write((gap + document.text).encode(errors="replace"))
+    sys.stdout.buffer.write(document.text_with_gap.encode(errors="replace"))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from teamwright.errors import ToolError
-from teamwright.search.passages import Passage, Place, cut
-from teamwright.text import clean
+from teamwright.search.passages import Passage, Place, cut, page
+from teamwright.text import Json, clean
 
 MAX_CHARS = 20_000_000
 MAX_UNPACKED_BYTES = 64_000_000
@@ -29,7 +29,14 @@ class Document:
     text: str
     sections: list[Section]
     gap: str = ""
-    """A sentence on what was left out of a file that could be read only in part."""
+    """A sentence on what was left out, or may have been read wrongly."""
+
+    @property
+    def text_with_gap(self) -> str:
+        return f"[{self.gap}]\n{self.text}" if self.gap else self.text
+
+    def page(self, offset: int, size: int) -> Json:
+        return page(self.text, offset, size) | ({"note": self.gap} if self.gap else {})
 
     def passages(self) -> Iterator[Passage]:
         for section in self.sections:

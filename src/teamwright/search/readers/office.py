@@ -40,7 +40,7 @@ def read_office(data: bytes) -> Document:
         case _:
             raise Unreadable("This archive is not DOCX, XLSX or PPTX, so it cannot be read.")
     if not document.text:
-        raise Unreadable("The file holds no text. It may hold only pictures.")
+        raise Unreadable("The file holds no text. It may hold only pictures, or only what is hidden.")
     return document
 
 
@@ -81,7 +81,7 @@ class _Package:
 class _Part:
     """Word and PowerPoint name their paragraphs, texts and tables alike. As a target for lxml it builds no tree."""
 
-    _SKIPPED = frozenset({"Fallback", "moveFrom", "del", "tabs", "tabLst", "pPrChange", "fld"})
+    _SKIPPED = frozenset({"Fallback", "moveFrom", "del", "tabs", "tabLst", "pPrChange", "rPrChange", "fld"})
     _MARKS: Mapping[str, str] = {"br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 
     def __init__(self, headings: Mapping[str, int]) -> None:
@@ -93,7 +93,7 @@ class _Part:
         """The level of each style that is a heading."""
         self._text = io.StringIO()
         self._style = self._opening = ""
-        self._in_text = False
+        self._in_text = self._run_is_hidden = False
         self._skipping = self._cells = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
@@ -110,6 +110,10 @@ class _Part:
                 self.links.append(values)
             case "sld":
                 self.hidden = values.get("show") in ("0", "false")
+            case "r":
+                self._run_is_hidden = False
+            case "vanish":
+                self._run_is_hidden = values.get("val") not in ("0", "false", "off")
             case "sldId":
                 self.slides.append(values["id"])
             case "style":
@@ -124,7 +128,7 @@ class _Part:
                 self._text.write(" " if self._cells else self._MARKS[tag])
 
     def data(self, data: str) -> None:
-        if self._in_text and not self._skipping:
+        if self._in_text and not (self._skipping or self._run_is_hidden):
             self._text.write(self._opening + data)
             self._opening = ""
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
+from json import detect_encoding
 
 from teamwright.search.passages import Place
 from teamwright.search.readers.document import Document, Section
@@ -13,22 +14,17 @@ from teamwright.text import clean, shorten
 
 MOST_HEADINGS = 50_000
 HEADER_ROWS = 10
-# Others are so like these that trying them garbles more files than it saves. They need the `encoding` option.
-_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
+# The likeliest come first. Others are so like these that trying them garbles more files than it saves.
+_ENCODINGS = ["gb18030", "cp1251", "cp949", "cp932", "big5", "cp1253", "cp1255", "cp1256", "cp1252"]
 # Files that name one of these are mostly in its Windows superset, which is how browsers read them.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 _MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
-_NOT_LATIN = re.compile(rb"\A\xff\xfe|\xfe\xff|([\x80-\xff])(?!\1)[\x80-\xff]{3}")
-_ACCENT = re.compile(rb"[A-Za-z][\xc0-\xff]|[\xc0-\xff][A-Za-z]")
-_SHORT_WORD = re.compile(rb"([\xc0-\xff])(?!\1)[\xc0-\xff]")
-_PHRASE = re.compile(rb"[\x80-\xff]+(?: [\x80-\xff]+){0,100}")
-# A few words are too little for the library's statistics, so they go by where each encoding keeps its everyday letters.
-_FEW_BYTES = 100
-_EVERYDAY = {
-    "cp949": rb"(?s)(?=.* |.{14})(?:[\xb0-\xc8][\xa1-\xfe]\s?)+",  # Spaces or its length tell it from Chinese.
-    "gb18030": rb"(?:[\xa1\xa3\xb0-\xd7][\xa1-\xfe]\s?)+",
-    "cp1251": rb"(?:[\xa8\xab\xb3\xb8-\xbb\xbf-\xff]\s?){1,9}",
-}
+# Western text has its accents among plain letters.
+_OTHER_SCRIPT = re.compile(
+    rb"[\xc0-\xff]{3}|([\x80-\xff])(?!\1)[\x80-\xff]{3}"
+    rb"|(?:([\x81-\xc6])(?!\2)[\x40-\xff]){3}"  # In Japanese and Big5, a character's second byte may be ASCII.
+)
+_FEW_BYTES = 30
 _MARKUP = re.compile(
     r"\A---\n(?s:.*?)\n---$"  # Front matter.
     r"|^(?P<fence>```|~~~)(?s:.*?)(?:^(?P=fence)|\Z)"
@@ -38,30 +34,35 @@ _MARKUP = re.compile(
 )
 
 
-def decode(data: bytes, charset: str | None = None, *, html: bool = False) -> str:
-    """A byte order mark decides. Then come `charset`, UTF-8, a page's own declaration, and a guess."""
-    known = ["utf-8"] if data.startswith(_MARKS) else [charset, "utf-8"]
+def decode(data: bytes, charset: str | None = None, *, html: bool = False) -> tuple[str, str]:
+    """The text, and a sentence on any doubt about it.
+
+    A byte order mark decides. Then come `charset`, UTF-8, a page's own declaration, and a guess.
+    """
+    known = [detect_encoding(data)] if data.startswith(_MARKS) else [charset, "utf-8"]
     if html and (declared := re.search(rb"(?i)<meta[^<>]*charset=[\"']?([\w-]+)", data[:4096])):
         known.append(declared[1].decode())
     for encoding in filter(None, known):
         with suppress(LookupError, ValueError):
             name = codecs.lookup(encoding).name
-            return clean(data.decode(_SUPERSETS.get(name, name))).removeprefix("\ufeff")
+            return clean(data.decode(_SUPERSETS.get(name, name))).removeprefix("\ufeff"), ""
     return _guessed(data)
 
 
-def _guessed(data: bytes) -> str:
-    # A few accents are too little to guess from: "café" would become Cyrillic.
-    if _NOT_LATIN.search(data) or (_SHORT_WORD.search(data) and not _ACCENT.search(data)):
-        words = b"\n".join(found[0] for found in islice(_PHRASE.finditer(data), _FEW_BYTES))
-        for encoding, letters in _EVERYDAY.items():
-            if len(words) < _FEW_BYTES and re.fullmatch(letters, words) and not data.startswith(_MARKS):
-                return data.decode(encoding, "replace")
-        from charset_normalizer import from_bytes
+def _guessed(data: bytes) -> tuple[str, str]:
+    from charset_normalizer import from_bytes
 
-        if (guess := from_bytes(data, cp_isolation=_ENCODINGS).best()) is not None:
-            return str(guess)
-    return data.decode("cp1252", "replace")
+    readings = list(from_bytes(data, cp_isolation=_ENCODINGS))
+    # A few words fit several encodings about as well as the best, which comes first.
+    close = [r for r in readings if r.chaos <= readings[0].chaos + 0.05 and r.coherence >= readings[0].coherence - 0.2]
+    is_western = any("cp1252" in reading.could_be_from_charset for reading in close)
+    if (is_western or len(close) != 1) and not _OTHER_SCRIPT.search(data):
+        return data.decode("cp1252", "replace"), ""
+    if len(close) == 1 and not is_western and len(data) > _FEW_BYTES:
+        return str(close[0]), ""
+    name = min((reading.encoding for reading in close), key=_ENCODINGS.index, default="cp1252")
+    doubt = f"It is not UTF-8, and its encoding is unclear. Read as {name}, its text may be wrong. Save it as UTF-8."
+    return data.decode(name, "replace"), doubt
 
 
 def by_headings(text: str) -> Document:

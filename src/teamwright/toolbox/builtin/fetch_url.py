@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, NonNegativeInt
 
 from teamwright.config.base import Count, Positive, Spec
-from teamwright.search.passages import page
 from teamwright.search.readers import read
 from teamwright.toolbox.builtin.base import Builtin
 
@@ -44,7 +43,7 @@ def build(options: Options, root: Path) -> Builtin:
         )
         name = "page.html" if reply.media_type in ("text/html", "application/xhtml+xml") else "page"
         document = await asyncio.to_thread(read, name, reply.body, charset=reply.charset, base_url=reply.url)
-        return {"url": reply.url, **page(document.text, offset, options.max_chars)}
+        return {"url": reply.url, **document.page(offset, options.max_chars)}
 
     return Builtin(
         fetch_url, "Reads a public web page as text. For more of a long one, pass `next_offset` as `offset`."

@@ -58,7 +58,8 @@ class Reply:
         try:
             return json.loads(self.body, parse_constant=str)
         except (ValueError, RecursionError):
-            return decode(self.body, self.charset)
+            text, doubt = decode(self.body, self.charset)
+            return f"[{doubt}]\n{text}" if doubt else text
 
 
 async def exchange(
