@@ -8,13 +8,16 @@ from pathlib import Path
 import pytest
 
 import teamwright
+from teamwright.agents.blueprint import load_blueprint
 from teamwright.cli.main import main
+from teamwright.errors import ConfigError
 from teamwright.search import index, words
+from teamwright.settings import Settings
 from teamwright.testing import call, say
 from teamwright.toolbox.builtin import documents
 from tests.support import teams
 from tests.support.builtin_tools import Caller, serve
-from tests.support.configs import agent, write
+from tests.support.configs import KEY, agent, write
 from tests.support.teams import until
 
 TOPICS = [("refund", "money"), ("shipping", "parcel"), ("password", "login")]
@@ -36,12 +39,12 @@ def server(monkeypatch):
         vectors = [[float(any(word in text.lower() for word in topic)) for topic in TOPICS] for text in texts]
         data = [{"index": place, "embedding": vector} for place, vector in enumerate(vectors)]
         used = {"prompt_tokens": 1000 * len(texts)}
-        return 200, {"Content-Type": "application/json"}, json.dumps({"data": data[::-1], "usage": used})
+        return 200, {"Content-Type": "application/json"}, json.dumps({"data": data[::-1], site.usage_key: used})
 
     monkeypatch.delenv("OPENAI_MODEL", raising=False)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-this-server")
     with serve() as site:
-        site.reply, site.texts = reply, []
+        site.reply, site.texts, site.usage_key = reply, [], "usage"
         site.options = {"embeddings": {"provider": "openai", "model": "small", "base_url": site.url}}
         yield site
 
@@ -132,14 +135,39 @@ def test_embeddings_find_other_words_and_are_made_once(files, server):
     assert all("sk-not" not in str(request.headers) for request in server.requests)
 
 
-def test_a_caller_pays_for_its_query_and_not_for_the_index(files, server):
+def test_a_budget_needs_the_price_of_an_embedding_model(files, server):
+    def load(budget=True, **embeddings):
+        options = {"folder": "files", "embeddings": server.options["embeddings"] | embeddings}
+        write(files.parent, [agent("a", tools=["d"])], [{"name": "d", "builtin": "documents", "options": options}])
+        limit = {"budget_usd": "5/day"} if budget else {}
+        return load_blueprint(Settings(root=files.parent, env={"OPENAI_API_KEY": KEY}, **limit))
+
+    with pytest.raises(ConfigError, match="BUDGET_USD: cannot be enforced: the model 'small' of 'd' has no known"):
+        load()
+    assert load(budget=False) and load(price={"input": 2, "output": 0}) and load(model="text-embedding-3-small")
+
+
+@pytest.mark.parametrize(
+    ("key", "counted"), [("usage", {"index:d": 0.006, "local": 0.002}), ("other", {"index:d": 4.6e-05, "local": 4e-06})]
+)
+def test_a_caller_pays_for_its_query_and_not_for_the_index(files, server, key, counted):
+    """Where the server reports no usage, the tokens are estimated."""
+    server.usage_key = key
     embeddings = server.options["embeddings"] | {"price": {"input": 2, "output": 0}}
     tools = {"d": {"builtin": "documents", "options": {"folder": "files", "embeddings": embeddings}}}
     steps = {"a": [call("d", query="parcel"), say("Done.")]}
     with teams.serve(files.parent, [agent("a", tools=["d"])], steps, tools) as team:
         team.ask("a", "Hi")
         rows = team.http.get("/api/usage?by=caller").json()["usage"]
-    assert {row["caller"]: row["counted_usd"] for row in rows} == {"index:d": 0.006, "local": 0.002}
+    assert {row["caller"]: row["counted_usd"] for row in rows} == counted
+
+
+def test_a_file_of_unclear_encoding_is_named(files):
+    (files / "short.txt").write_bytes("תודה רבה".encode("cp1255"))
+    documents = tool(files)
+    assert "Save it as UTF-8" in documents(path="short.txt")["note"]
+    assert documents(query="refund")["not_searched"][0].startswith("short.txt: It is not UTF-8")
+    assert tool(files, encoding="cp1255")(path="short.txt") == {"path": "short.txt", "text": "תודה רבה"}
 
 
 @pytest.mark.parametrize("reply", [(401, {}, "No such key: the-secret-key"), (200, {}, "<html>")])

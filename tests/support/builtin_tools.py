@@ -33,7 +33,7 @@ class Services:
     def free_name(self, name):
         return name
 
-    def count_embedding(self, spec, tokens, for_index):
+    def count_embedding(self, spec, tokens, texts, for_index):
         pass
 
 

@@ -92,6 +92,8 @@ def _load(settings: Settings, check_models: bool, read_routes: bool) -> Blueprin
         sound = [name for name in config.models if _is_sound(draft, name)]
         _check_models(draft, config, sound, settings)
         _check_prices(draft, config, sound, settings)
+        if settings.budget:
+            _check_embedding_prices(draft, blueprint)
         _check_moderation(draft, config, sound, settings)
     report.raise_problems()
     return blueprint
@@ -156,4 +158,14 @@ def _check_prices(draft: Draft, config: Config, names: list[str], settings: Sett
             place.problem(
                 f"cannot be enforced: the model '{model}' of '{name}' has no known price. "
                 f'In {MODELS}, give it "price": {{"input": ..., "output": ...}} in USD per million tokens.'
+            )
+
+
+def _check_embedding_prices(draft: Draft, blueprint: Blueprint) -> None:
+    listed = {name for node in blueprint.config.nodes.values() for name in node.tools}
+    for name, tool in blueprint.toolbox.tools.items():
+        if name in listed and tool.embedding_model and not has_price(tool.embedding_model):
+            (draft.report.file("environment") / "BUDGET_USD").problem(
+                f"cannot be enforced: the model '{tool.embedding_model.model}' of '{name}' has no known price. "
+                'In its "embeddings", give it "price": {"input": ..., "output": 0} in USD per million tokens.'
             )

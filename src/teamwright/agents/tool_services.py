@@ -12,7 +12,7 @@ from teamwright.agents.base import Invocation
 from teamwright.agents.prompt import render
 from teamwright.agents.replies import ensure_usable, parse_answer
 from teamwright.agents.retries import record_retry
-from teamwright.agents.spending import Tab
+from teamwright.agents.spending import Tab, tokens_in
 from teamwright.config.models import ModelSpec
 from teamwright.context import Artifact
 from teamwright.errors import ModelError, NotStarted, OutcomeUnknown, ToolFailed
@@ -93,10 +93,11 @@ class ToolServices(ExitStack):
         # One unknown cost makes the sum unknown, so the known ones are part of its estimate.
         result.estimate_usd += reply.usage.cost_usd or estimate_usd
 
-    def count_embedding(self, spec: ModelSpec, tokens: int | None, for_index: bool) -> None:
+    def count_embedding(self, spec: ModelSpec, tokens: int | None, texts: list[str], for_index: bool) -> None:
         """From any thread. An index serves every caller, so the one whose search builds it does not pay for it."""
         payer = f"index:{self._tool.name}" if for_index else None
-        amounts = call_amounts(metered(spec, tokens, 0))
+        estimate_usd = metered(spec, tokens_in("".join(texts)), 0).cost_usd or 0
+        amounts = call_amounts(metered(spec, tokens, 0), estimate_usd)
         count = partial(self._run.spending.unrecorded, self._invocation.id, spec.model, amounts, payer)
         # A build can outlast the event loop.
         with suppress(RuntimeError):

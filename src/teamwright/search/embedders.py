@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from fastembed import TextEmbedding
     from openai import OpenAI
 
-METER: ContextVar[Callable[[ModelSpec, int | None, bool], None] | None] = ContextVar("meter", default=None)
-"""Is told the model and the tokens of each call to a server, and whether it was for the index."""
+METER: ContextVar[Callable[[ModelSpec, int | None, list[str], bool], None] | None] = ContextVar("meter", default=None)
+"""Is told the model, the tokens and the texts of each call to a server, and whether it was for the index."""
 _loading = threading.Lock()
 
 
@@ -27,7 +27,7 @@ class Server:
     """Any server with OpenAI's `/embeddings`."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
+        self.spec = spec
 
     def passages(self, texts: list[str]) -> Sequence[Any]:
         return self._embed(texts, seconds=120, retries=4, for_index=True)
@@ -40,25 +40,25 @@ class Server:
         from openai import omit
 
         # The library would take these from the environment, and send them to any server.
-        headers: dict[str, Any] = {"OpenAI-Organization": omit, "OpenAI-Project": omit, **self._spec.headers}
+        headers: dict[str, Any] = {"OpenAI-Organization": omit, "OpenAI-Project": omit, **self.spec.headers}
         try:
             client = self._client.with_options(timeout=seconds, max_retries=retries)
             reply = client.embeddings.create(
-                model=self._spec.model, input=list(map(clean, texts)), encoding_format="float", extra_headers=headers
+                model=self.spec.model, input=list(map(clean, texts)), encoding_format="float", extra_headers=headers
             )
             if meter := METER.get():
-                meter(self._spec, reply.usage.prompt_tokens if reply.usage else None, for_index)
+                meter(self.spec, reply.usage.prompt_tokens if reply.usage else None, texts, for_index)
             ordered = sorted(reply.data, key=lambda item: item.index or 0)
             return [list(map(float, item.embedding)) for item, _ in zip(ordered, texts, strict=True)]
         except Exception as error:  # The library does not check the shape of a reply.
-            said = Redactor([self._spec.api_key or ""])(str(error))
+            said = Redactor([self.spec.api_key or ""])(str(error))
             raise ToolError(f"The embeddings server failed: {shorten(said, 300)}") from None
 
     @cached_property
     def _client(self) -> "OpenAI":
         from openai import OpenAI
 
-        return OpenAI(base_url=self._spec.base_url or OPENAI_URL, api_key=self._spec.api_key or "none")
+        return OpenAI(base_url=self.spec.base_url or OPENAI_URL, api_key=self.spec.api_key or "none")
 
 
 class Local:

@@ -8,6 +8,7 @@ from teamwright.config import declared
 from teamwright.config.draft import MODELS, NODES, Draft
 from teamwright.config.entries import Entry, closest
 from teamwright.config.model_entries import ModelEntries
+from teamwright.config.models import ModelSpec
 from teamwright.config.prompts import VARIABLES
 from teamwright.config.report import Place
 from teamwright.config.schema import Schema, from_shorthand
@@ -37,6 +38,7 @@ class Source:
     approval: bool = False
     read_only: bool = False
     waits: Asks | Sleeps | None = None
+    embedding_model: ModelSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Assembler:
             approval_by=deciding_roles(spec),
             approval_seconds=expiry(spec),
             waits=source.waits,
+            embedding_model=source.embedding_model,
             idempotent=idempotent,
             timeout_seconds=_time_limit(spec),
             cache_seconds=spec.cache_seconds or None,
@@ -154,7 +157,7 @@ class Assembler:
         # With a schema of its own, it takes any arguments as they come, so there is nothing to convert.
         converter = None if builtin.input_schema else function.converter
         function = replace(function, description=builtin.description, parameters=parameters, converter=converter)
-        return Source(function, approval=builtin.writes, read_only=not builtin.writes, waits=builtin.waits)
+        return Source(function, builtin.writes, not builtin.writes, builtin.waits, builtin.embedding_model)
 
     def _prompt(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
         name = entry.spec.name

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from teamwright.callers import Caller
+from teamwright.config.models import ModelSpec
 from teamwright.config.schema import Schema
 from teamwright.context import ToolContext
 from teamwright.errors import ToolError
@@ -55,6 +56,8 @@ class Tool:
     approval_seconds: float | None = None
     """How long each of those stays open."""
     waits: Asks | Sleeps | None = None
+    embedding_model: ModelSpec | None = None
+    """The server's model that it calls, which a budget needs the price of."""
     resume: Resume | None = field(default=None, compare=False)
     """Goes on with a call that has raised NeedsInput."""
     converter: Converter | None = field(default=None, compare=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+from teamwright.config.models import ModelSpec
 from teamwright.errors import ToolError
 from teamwright.toolbox.waiting import Asks, Sleeps
 
@@ -23,6 +24,7 @@ class Builtin:
     takes_more: bool = True
     """An entry's own schema may add arguments to those of `input_schema`."""
     waits: Asks | Sleeps | None = None
+    embedding_model: ModelSpec | None = None
 
 
 async def carried_out_by_the_run(**arguments: Any) -> None:

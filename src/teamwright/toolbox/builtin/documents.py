@@ -12,11 +12,10 @@ from pydantic import Field, NonNegativeInt
 
 from teamwright.config.base import Count, NonBlank, Spec
 from teamwright.config.merging import merge
-from teamwright.config.models import ModelEntry, Price
+from teamwright.config.models import ModelEntry, ModelSpec, Price
 from teamwright.context import ToolContext
 from teamwright.errors import ToolError, nearest
 from teamwright.search.embedders import METER, Local, Server
-from teamwright.search.passages import page
 from teamwright.search.readers import Document, read
 from teamwright.text import clean
 from teamwright.toolbox.builtin.base import Builtin, given, require
@@ -68,13 +67,13 @@ def build(options: Options, root: Path) -> Builtin:
                 METER.set(context.services.count_embedding if context and context.services else None)
                 return library.search(place, given(query, "query", "search"))
             case "read":
-                return {"path": path, **page(library.read(place).text, offset, options.max_chars)}
+                return {"path": path, **library.read(place).page(offset, options.max_chars)}
             case _:
                 return library.listing(place, offset)
 
     description = "Lists documents, reads the one at `path` (from `offset`), or searches them for `query`."
     key = options.embeddings and options.embeddings.api_key
-    return Builtin(documents, description, secrets={key} if key else set())
+    return Builtin(documents, description, secrets={key} if key else set(), embedding_model=library.server_model)
 
 
 class Library:
@@ -83,6 +82,10 @@ class Library:
         self._options = options
         self._indexes = root / INDEXES
         self._embedder, self._model = _embedder(options.embeddings, self._indexes)
+
+    @property
+    def server_model(self) -> ModelSpec | None:
+        return self._embedder.spec if isinstance(self._embedder, Server) else None
 
     @cached_property
     def index(self) -> "Index":
