@@ -39,7 +39,7 @@ def decode(data: bytes, charset: str | None = None, *, html: bool = False) -> tu
 
     A byte order mark decides. Then come `charset`, UTF-8, a page's own declaration, and a guess.
     """
-    known = [detect_encoding(data)] if data.startswith(_MARKS) else [charset, "utf-8"]
+    known: list[str | None] = [detect_encoding(data)] if data.startswith(_MARKS) else [charset, "utf-8"]
     if html and (declared := re.search(rb"(?i)<meta[^<>]*charset=[\"']?([\w-]+)", data[:4096])):
         known.append(declared[1].decode())
     for encoding in filter(None, known):
