@@ -89,7 +89,7 @@ function runs() {
       Caller: ({ run }) => reveal(run.caller ?? ""),
       Agent: ({ run }) => run.agent_name,
       Status: ({ run }) => tag(run.status),
-      Cost: ({ run }) => cost(run.usage),
+      Cost: ({ run }) => cost(run.usage) || (run.usage?.cost_usd === 0 ? "$0" : "Unknown"),
       Started: ({ run }) => moment(run.created_at),
     },
   });
