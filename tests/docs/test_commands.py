@@ -32,7 +32,6 @@ COMMANDS_NOT_RUN = {
 }
 BLOCKS_NOT_RUN = {
     ("deployment.md", "Metrics", "yaml"): "Prometheus's own config",
-    ("evals.md", "Replay a run", "diff"): "Output that needs an edited prompt",
     ("widget.md", "Put the chat on your own site", "html"): "It needs a browser",
     ("widget.md", "Renew the token", "html"): "It needs a browser and the reader's back end",
 }

@@ -99,11 +99,6 @@ def test_a_config_block_loads(block, tmp_path):
     assert set(config.mcp_servers) == set(files["mcp_servers"])
 
 
-def chart_arguments(block, root):
-    chart = load(root, tools=[{"name": "chart", "builtin": "chart"}]).toolbox.tools["chart"]
-    assert chart.parameters.problem(json.loads(block.text)) is None
-
-
 def ag_ui_resume(block, root):
     (entry,) = RunAgentInput.model_validate_json(block.text).resume
     assert Verdict.model_validate(entry.payload).approved
@@ -128,7 +123,6 @@ def paused_reply(block, root):
 
 OTHERS = {
     ("durability.md", "Ask a person first"): paused_reply,
-    ("builtin-tools.md", "chart"): chart_arguments,
     ("clients.md", "Approvals as interrupts"): ag_ui_resume,
     ("evals.md", "Score the team"): eval_cases,
 }
