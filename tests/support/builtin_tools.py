@@ -7,9 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from teamwright import ToolContext
-from teamwright.config.schema import Schema
 from teamwright.toolbox.builtin import make_builtin
-from teamwright.toolbox.function import as_function
+from teamwright.toolbox.function import as_tool
 
 
 class Services:
@@ -43,8 +42,8 @@ class Caller:
         self.context = ToolContext("caller", None, "thread", "run", "call", services=Services())
 
     def __call__(self, **arguments):
-        function = as_function(self.builtin.function)
-        assert Schema(function.parameters).problem(arguments) is None
+        function = as_tool(self.builtin.function)
+        assert function.parameters.problem(arguments) is None
         return asyncio.run(function.run(arguments, self.context))
 
 

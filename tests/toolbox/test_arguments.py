@@ -33,7 +33,7 @@ from typing_extensions import TypedDict
 from teamwright import ToolContext, ToolError
 from teamwright.config.schema import Schema, from_shorthand
 from teamwright.toolbox.base import Tool
-from teamwright.toolbox.function import as_function
+from teamwright.toolbox.function import as_tool
 from teamwright.toolbox.showing import admitting
 
 CONTEXT = ToolContext("alice", "id", "thread", "run", "call")
@@ -44,9 +44,11 @@ Cents = Annotated[int, Field(le=1000), AfterValidator(lambda dollars: dollars * 
 
 
 def make(target, schema=None, when=None):
-    function = as_function(target)
+    function = as_tool(target)
     approval = Schema(when) if when else False
-    return Tool("t", "", Schema(schema or function.parameters), function.run, approval, converter=function.converter)
+    return Tool(
+        "t", "", Schema(schema or function.parameters.json), function.run, approval, converter=function.converter
+    )
 
 
 def taking(kind, default=NO_DEFAULT, **settings):

@@ -19,8 +19,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from pydantic import BaseModel, Field
 
 from teamwright import ToolContext, ToolError
-from teamwright.config.schema import Schema
-from teamwright.toolbox.function import as_function
+from teamwright.toolbox.function import as_tool
 from teamwright.toolbox.results import CUT, MAX_YIELDS, json_value
 from teamwright.toolbox.signature import SignatureError
 
@@ -28,7 +27,7 @@ CONTEXT = ToolContext("alice", "id", "thread", "run", "call")
 
 
 def run(target, **arguments):
-    return asyncio.run(as_function(target).run(arguments, CONTEXT))
+    return asyncio.run(as_tool(target).run(arguments, CONTEXT))
 
 
 class Size(enum.Enum):
@@ -59,9 +58,9 @@ def test_the_schema_comes_from_the_signature_without_noise():
     ):
         """Finds books."""
 
-    function = as_function(find)
+    function = as_tool(find)
     assert function.description == "Finds books."
-    assert function.parameters == {
+    assert function.parameters.json == {
         "type": "object",
         "properties": {
             "title": {"type": "string", "description": "The title."},
@@ -89,7 +88,7 @@ def test_arguments_arrive_as_their_types():
 def test_a_recursive_model_keeps_its_definition():
     def walk(tree: Tree): ...
 
-    schema = Schema(as_function(walk).parameters)
+    schema = as_tool(walk).parameters
     assert schema.problem({"tree": {"children": [{"children": []}]}}) is None
     assert schema.problem({"tree": {"children": [{"children": [1]}]}}).startswith("tree.children[0].children[0]")
 
@@ -103,7 +102,7 @@ def test_a_model_cannot_supply_the_context():
 
 def test_a_tool_cannot_change_the_record_of_its_call():
     arguments = {"items": [1]}
-    asyncio.run(as_function(lambda items: items.clear()).run(arguments, CONTEXT))
+    asyncio.run(as_tool(lambda items: items.clear()).run(arguments, CONTEXT))
     assert arguments == {"items": [1]}
 
 
@@ -132,10 +131,10 @@ def test_a_parameter_that_json_cannot_fill_is_named():
     def later(x: "Missing"): ...  # noqa: F821
 
     with pytest.raises(SignatureError, match="'connection'"):
-        as_function(query)
+        as_tool(query)
     with pytest.raises(SignatureError, match="Missing"):
-        as_function(later)
-    assert as_function(later, has_schema=True).parameters["required"] == ["x"]
+        as_tool(later)
+    assert as_tool(later, has_schema=True).parameters.json["required"] == ["x"]
 
 
 def test_sync_tools_run_off_the_loop_and_do_not_queue_behind_a_small_pool():
@@ -145,7 +144,7 @@ def test_sync_tools_run_off_the_loop_and_do_not_queue_behind_a_small_pool():
         yield barrier.wait(30)
 
     async def together():
-        return await asyncio.gather(*(as_function(meet).run({}, CONTEXT) for _ in range(60)))
+        return await asyncio.gather(*(as_tool(meet).run({}, CONTEXT) for _ in range(60)))
 
     assert sorted(asyncio.run(together())) == [[n] for n in range(60)]
 
@@ -155,7 +154,7 @@ def test_a_timeout_does_not_wait_for_the_thread():
 
     async def impatient():
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(as_function(lambda: release.wait(60)).run({}, CONTEXT), 0.01)
+            await asyncio.wait_for(as_tool(lambda: release.wait(60)).run({}, CONTEXT), 0.01)
         release.set()
 
     asyncio.run(impatient())
@@ -194,9 +193,9 @@ def test_langchain_tools_of_each_kind():
         def _run(self, text: str):
             return text
 
-    function = as_function(weekday)
-    assert (function.description, function.parameters["required"]) == ("Gives the weekday.", ["day"])
-    assert function.parameters["properties"]["shift"] == {
+    function = as_tool(weekday)
+    assert (function.description, function.parameters.json["required"]) == ("Gives the weekday.", ["day"])
+    assert function.parameters.json["properties"]["shift"] == {
         "type": "integer",
         "default": 0,
         "description": "Days to add.",
@@ -220,9 +219,9 @@ def test_a_langchain_tool_gets_the_context_but_no_other_injection():
     def needy(user: Annotated[str, InjectedToolArg]):
         """Needs more."""
 
-    assert as_function(who).parameters["properties"] == {} and run(who) is True
+    assert as_tool(who).parameters.json["properties"] == {} and run(who) is True
     with pytest.raises(SignatureError, match="'user'"):
-        as_function(needy)
+        as_tool(needy)
 
 
 class Unprintable:

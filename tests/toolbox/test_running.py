@@ -26,7 +26,7 @@ from teamwright import OutcomeUnknown, ToolContext, ToolError
 from teamwright.config.schema import Schema
 from teamwright.toolbox import calling
 from teamwright.toolbox.base import Tool
-from teamwright.toolbox.function import as_function
+from teamwright.toolbox.function import as_tool
 from teamwright.toolbox.running import Outcome, run_tool
 from tests.support.builtin_tools import serve
 from tests.support.configs import load
@@ -35,8 +35,8 @@ UNKNOWN, MAY_HAVE_ACTED, PLAIN = ("unknown", True), ("error", True), ("error", F
 
 
 def make(target, **settings):
-    function = as_function(target)
-    return Tool("t", "", Schema(function.parameters), function.run, threads=function.threads, **settings)
+    function = as_tool(target)
+    return Tool("t", "", function.parameters, function.run, threads=function.threads, **settings)
 
 
 def context():

@@ -88,23 +88,23 @@ def _check_oauth(oauth: OAuth, place: Place) -> None:
 
 
 def check_policies(group: ToolGroup, place: Place) -> None:
-    _check_policy(group, place)
+    check_policy(group, place)
     check_no_templates(group.model_dump(exclude=set(ToolPolicy.model_fields) | {"tools"}), place)
     for name, policy in group.tools.items():
-        _check_policy(policy, place / "tools" / name)
+        check_policy(policy, place / "tools" / name)
 
 
-def check_effects(policy: ToolPolicy, place: Place) -> None:
+def check_policy(policy: ToolPolicy, place: Place) -> dict[str, Any] | None:
+    """Returns the condition of its approval, if it has a sound one."""
     if policy.read_only and policy.idempotent is False:
         (place / "idempotent").problem("is false, but a 'read_only' tool is always safe to repeat. Remove one of them.")
-
-
-def check_bound_values(policy: ToolPolicy, place: Place) -> None:
     if policy.bind:
         # Jinja is imported only where there are templates.
         from teamwright.config.bound_values import check_values
 
         check_values(policy.bind, place / "bind")
+    condition = condition_of(policy.approval)
+    return condition if condition is not None and check_schema(condition, place / "approval" / "when") else None
 
 
 def check_no_templates(value: Any, place: Place) -> None:
@@ -114,11 +114,3 @@ def check_no_templates(value: Any, place: Place) -> None:
             check_no_templates(item, place / key)
     elif isinstance(value, str) and CALLER_TEMPLATE.search(value):
         place.problem("is not a template, so it would be the same for every user. Only 'bind' gives a tool the user.")
-
-
-def _check_policy(policy: ToolPolicy, place: Place) -> None:
-    check_effects(policy, place)
-    check_bound_values(policy, place)
-    condition = condition_of(policy.approval)
-    if condition is not None:
-        check_schema(condition, place / "approval" / "when")

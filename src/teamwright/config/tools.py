@@ -70,32 +70,6 @@ def approval_needed(approval: bool | ApprovalRule) -> bool | Schema:
     return bool(approval) if condition is None else Schema(condition)
 
 
-def deciding_roles(*policies: ToolPolicy) -> tuple[str, ...]:
-    """The `by` of the last policy that has one."""
-    return next((tuple(rule.by) for rule in _rules(policies) if rule.by), ())
-
-
-def expiry(*policies: ToolPolicy) -> float | None:
-    """The `expires_seconds` of the last policy that has one."""
-    return next((rule.expires_seconds for rule in _rules(policies) if rule.expires_seconds), None)
-
-
-def _rules(policies: tuple[ToolPolicy, ...]) -> list[ApprovalRule]:
-    return [policy.approval for policy in reversed(policies) if isinstance(policy.approval, ApprovalRule)]
-
-
-def effects(known_read_only: bool, *policies: ToolPolicy) -> tuple[bool, bool]:
-    """Whether a tool is read-only, and whether it is idempotent. A later policy overrides an earlier one."""
-    read_only, idempotent = known_read_only, None
-    for policy in policies:
-        if policy.idempotent is not None:
-            idempotent = policy.idempotent
-            read_only = read_only and idempotent
-        if policy.read_only is not None:
-            read_only = policy.read_only
-    return read_only, read_only or bool(idempotent)
-
-
 class ToolSpec(ToolPolicy):
     """A function, built-in or prompt tool, or an agent's output schema."""
 

@@ -8,37 +8,26 @@ from teamwright.config import declared
 from teamwright.config.draft import MODELS, NODES, Draft
 from teamwright.config.entries import Entry, closest
 from teamwright.config.model_entries import ModelEntries
-from teamwright.config.models import ModelSpec
 from teamwright.config.prompts import VARIABLES
-from teamwright.config.report import Place
 from teamwright.config.schema import Schema, from_shorthand
-from teamwright.config.tool_entries import check_bound_values, check_effects, check_no_templates
-from teamwright.config.tools import ToolSpec, approval_needed, condition_of, deciding_roles, effects, expiry
+from teamwright.config.tool_entries import check_no_templates, check_policy
+from teamwright.config.tools import ToolSpec
 from teamwright.context import ToolContext
-from teamwright.errors import ToolError, nearest
+from teamwright.errors import ToolError
+from teamwright.text import Json
 from teamwright.toolbox.base import Tool
-from teamwright.toolbox.function import Function, as_function
+from teamwright.toolbox.function import as_tool
 from teamwright.toolbox.imports import Importer
+from teamwright.toolbox.policies import governed
 from teamwright.toolbox.results import json_value
 from teamwright.toolbox.signature import SignatureError
-from teamwright.toolbox.signature_checks import reconcile
-from teamwright.toolbox.waiting import Asks, Sleeps
+from teamwright.toolbox.signature_checks import check_condition, reconcile
 
 if TYPE_CHECKING:
     from teamwright.toolbox.binding import Binding
+    from teamwright.toolbox.builtin import Builtin
 
 SPARE_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Source:
-    """What one kind of tool brings, before the entry's own settings."""
-
-    function: Function
-    approval: bool = False
-    read_only: bool = False
-    waits: Asks | Sleeps | None = None
-    embedding_model: ModelSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -53,58 +42,41 @@ class Assembler:
 
     def _tool(self, entry: Entry[ToolSpec]) -> Tool | None:
         spec, place = entry.spec, entry.place
-        check_effects(spec, place)
-        check_bound_values(spec, place)
+        condition = check_policy(spec, place)
         written = output = None
         if spec.input_schema is not None:
             written = declared.input_schema(spec.input_schema, place / "input_schema")
         if spec.output_schema is not None:
             output = declared.output_schema(spec.output_schema, place / "output_schema", closed=False)
-        condition = condition_of(spec.approval)
-        if condition is not None and not declared.check_schema(condition, place / "approval" / "when"):
-            condition = None
 
-        source = self._source(entry, written)
-        if source is None or (written is None and _has_schema(entry)):
+        tool = self._source(entry, written)
+        if tool is None or (written is None and _has_schema(entry)):
             return None
-        parameters = source.function.parameters
+        parameters = tool.parameters.json
         if written is not None and not spec.is_prompt:
             shorthand = declared.is_shorthand(spec.input_schema or {})
             written = _with_bound(written, parameters, spec)
             parameters = reconcile(written, parameters, place / "input_schema", shorthand=shorthand)
         if condition is not None:
             check_condition(place, condition, parameters)
-        if written is None and source.function.bound:
-            # The model must neither read a bound value nor replace it.
-            free = {name: part for name, part in parameters["properties"].items() if name not in source.function.bound}
+        if written is None and tool.converter and tool.converter.bound:
+            # The model must neither read a value that a `partial` has bound, nor replace it.
+            hidden = set(tool.converter.bound).difference(parameters.get("required", ()))
+            free = {name: part for name, part in parameters["properties"].items() if name not in hidden}
             parameters = parameters | {"properties": free}
-        approval = source.approval if spec.approval is None else spec.approval
-        read_only, idempotent = effects(source.read_only, spec)
-        binding = _binding(entry, parameters, source.function) if spec.bind else None
-        return Tool(
+        tool = replace(
+            tool,
             name=spec.name,
-            description=spec.description or source.function.description,
-            parameters=binding.offered if binding else Schema(parameters),
-            run=source.function.run,
-            approval=approval_needed(approval),
-            approval_by=deciding_roles(spec),
-            approval_seconds=expiry(spec),
-            waits=source.waits,
-            embedding_model=source.embedding_model,
-            idempotent=idempotent,
-            timeout_seconds=_time_limit(spec),
-            cache_seconds=spec.cache_seconds or None,
-            return_direct=bool(spec.return_direct),
+            description=spec.description or tool.description,
+            parameters=Schema(parameters),
             max_result_chars=spec.max_result_chars,
             output=None if output is None else Schema(output),
-            read_only=read_only,
-            converter=source.function.converter,
-            threads=source.function.threads,
-            allow=spec.allow,
-            binding=binding,
         )
+        tool = governed(tool, [spec], _binding(entry, tool) if spec.bind else None)
+        return replace(tool, timeout_seconds=_time_limit(spec))
 
-    def _source(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
+    def _source(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Tool | None:
+        """The tool as its kind makes it, before the entry's own settings."""
         spec = entry.spec
         if spec.function_path and spec.builtin:
             entry.place.problem("has both 'function_path' and 'builtin'. Keep one.")
@@ -117,19 +89,19 @@ class Assembler:
             return self._function(entry, spec.function_path)
         return self._prompt(entry, written) if entry.lost.isdisjoint(("function_path", "builtin")) else None
 
-    def _function(self, entry: Entry[ToolSpec], path: str) -> Source | None:
+    def _function(self, entry: Entry[ToolSpec], path: str) -> Tool | None:
         place = entry.place / "function_path"
         # While some agent's id is unknown, this may be that agent's entry, whose function is never imported.
         may_be_answer = NODES in self.draft.incomplete and entry.spec.output_schema is not None
         if may_be_answer or (target := self.importer.load(path, place)) is None:
             return None
         try:
-            return Source(as_function(target, has_schema=_has_schema(entry)))
+            return as_tool(target, has_schema=_has_schema(entry))
         except SignatureError as error:
             place.problem(f"'{path}' cannot be a tool: {error}.")
             return None
 
-    def _builtin(self, entry: Entry[ToolSpec], name: str) -> Source | None:
+    def _builtin(self, entry: Entry[ToolSpec], name: str) -> Tool | None:
         from teamwright.toolbox.builtin import BUILTIN_NAMES, BuiltinError, make_builtin
 
         place = entry.place
@@ -147,19 +119,20 @@ class Assembler:
             return None
         check_no_templates(entry.spec.options, place / "options")
         place.report.secrets |= builtin.secrets
-        function = as_function(builtin.function)
-        parameters = builtin.input_schema or function.parameters
-        if builtin.input_schema and _has_schema(entry):
-            # The entry's schema replaces this default: it may add arguments and give any types, but must keep these.
-            parameters = function.parameters | {"required": parameters.get("required", [])}
-            if not builtin.takes_more:
-                parameters |= {"properties": {key: {} for key in parameters["required"]}, "additionalProperties": False}
-        # With a schema of its own, it takes any arguments as they come, so there is nothing to convert.
-        converter = None if builtin.input_schema else function.converter
-        function = replace(function, description=builtin.description, parameters=parameters, converter=converter)
-        return Source(function, builtin.writes, not builtin.writes, builtin.waits, builtin.embedding_model)
+        tool = as_tool(builtin.function)
+        if builtin.input_schema:
+            # It takes any arguments as they come, so there is nothing to convert.
+            tool = replace(tool, parameters=Schema(_open_schema(entry, builtin, tool)), converter=None)
+        return replace(
+            tool,
+            description=builtin.description,
+            approval=builtin.writes,
+            read_only=not builtin.writes,
+            waits=builtin.waits,
+            embedding_model=builtin.embedding_model,
+        )
 
-    def _prompt(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Source | None:
+    def _prompt(self, entry: Entry[ToolSpec], written: dict[str, Any] | None) -> Tool | None:
         name = entry.spec.name
         if (model := self.models.specs.get(name)) is None:
             self._report_bare(entry)
@@ -182,7 +155,7 @@ class Assembler:
                 raise ToolError(f"'{name}' is not set up, so nothing was done. Set {unset}, then restart.")
             return json_value(await context.runtime.prompt(defaults | arguments))
 
-        return Source(Function("", written, run), approval=acts, read_only=not acts)
+        return Tool(name, "", Schema(written), run, approval=acts, read_only=not acts)
 
     def _unset_server(self, name: str, hosted: list[dict[str, Any]]) -> str | None:
         """What to set, if a hosted MCP tool has no server."""
@@ -205,6 +178,16 @@ class Assembler:
         )
 
 
+def _open_schema(entry: Entry[ToolSpec], builtin: "Builtin", tool: Tool) -> Json:
+    """An entry's schema replaces the built-in tool's: it may give any types, but must keep the required arguments."""
+    own = builtin.input_schema or {}
+    if not _has_schema(entry):
+        return own
+    required = own.get("required", [])
+    closed = {"properties": {name: {} for name in required}, "additionalProperties": False}
+    return tool.parameters.json | {"required": required} | ({} if builtin.takes_more else closed)
+
+
 def _with_bound(written: dict[str, Any], actual: dict[str, Any], spec: ToolSpec) -> dict[str, Any]:
     """A schema in config describes what the model sends, so it may leave out the function's bound arguments."""
     known = {name: {} for name in actual.get("required", ())} | actual["properties"]
@@ -216,20 +199,19 @@ def _with_bound(written: dict[str, Any], actual: dict[str, Any], spec: ToolSpec)
     return written | definitions | {"properties": fields, "required": [*written.get("required", ()), *missing]}
 
 
-def _binding(entry: Entry[ToolSpec], parameters: dict[str, Any], function: Function) -> "Binding":
+def _binding(entry: Entry[ToolSpec], tool: Tool) -> "Binding":
     from teamwright.toolbox.binding import Binding, BoundArgument
     from teamwright.toolbox.bound_schemas import NoSuchArgument
 
     # Our schemas of whole signatures say so if they are closed, and are silent about `**kwargs`.
-    explicit, bound = {"additionalProperties": True} | parameters, {}
+    explicit, bound = {"additionalProperties": True} | tool.parameters.json, {}
     for name, written in entry.spec.bind.items():
         try:
             bound[name] = BoundArgument.of(name, written, explicit)
         except NoSuchArgument as error:
             (entry.place / "bind" / name).problem(str(error))
-    binding = Binding(
-        parameters, list(bound.values()), function.converter.forms.spellings if function.converter else {}
-    )
+    aliases = tool.converter.forms.spellings if tool.converter else {}
+    binding = Binding(tool.parameters.json, list(bound.values()), aliases)
     for name, argument in bound.items():
         if binding.misfits(argument):
             (entry.place / "bind" / name).problem("does not fit the argument's schema, so no call would ever run.")
@@ -245,17 +227,3 @@ def _time_limit(spec: ToolSpec) -> float:
 
 def _has_schema(entry: Entry[ToolSpec]) -> bool:
     return entry.spec.input_schema is not None or "input_schema" in entry.lost
-
-
-def check_condition(tool: Place, condition: dict[str, Any], parameters: dict[str, Any]) -> None:
-    """A condition that no call can meet would silently never ask."""
-    place = tool / "approval" / "when"
-    known = declared.field_names(parameters)
-    if "object" not in declared.json_types(condition):
-        (place / "type").problem("should be 'object': the condition is on all the arguments together.")
-    for name, trail in declared.field_names(condition).items():
-        if name not in known and parameters.get("additionalProperties") is False:
-            (place / trail).problem(f"the tool has no argument '{name}'. {nearest(name, known)}")
-    for name, field in condition.get("properties", {}).items():
-        if declared.json_types(field).isdisjoint(declared.json_types(parameters["properties"].get(name))):
-            (place / "properties" / name).problem(f"the argument '{name}' never has this type, so no call would match.")

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from teamwright.config.schema import Schema
-from teamwright.config.tools import ToolGroup, ToolPolicy, approval_needed, deciding_roles, effects, expiry
-from teamwright.text import Json
-from teamwright.toolbox.base import Run, Tool
+from teamwright.config.tools import ToolGroup, ToolPolicy, approval_needed
+from teamwright.toolbox.base import Tool
+from teamwright.toolbox.policies import effects, governed, last_set
 
 if TYPE_CHECKING:
     from teamwright.toolbox.binding import Binding
@@ -32,42 +32,15 @@ def may_name_tool_of(server: str, name: str) -> bool:
     return name.startswith((f"{server}__", _plain(f"{server[:24]}__")))
 
 
-def group_tool(
-    owner: str,
-    group: ToolGroup,
-    name: str,
-    *,
-    description: str,
-    schema: Json,
-    run: Run,
-    marked: bool,
-    binding: "Binding | None",
-) -> Tool:
-    """`marked` says that it only reads, by the word of its server or by its HTTP method."""
-    own = group.tools.get(name, ToolPolicy())
-
-    def setting(key: str, default: Any = None) -> Any:
-        return next((v for v in (getattr(own, key), getattr(group, key)) if v is not None), default)
-
+def group_tool(owner: str, group: ToolGroup, tool: Tool, binding: "Binding | None") -> Tool:
+    """`tool` has its own name, and is `read_only` by the word of its server or by its HTTP method."""
+    own = group.tools.get(tool.name, ToolPolicy())
+    policies, marked = (group, own), tool.read_only
     # Asking for approval of every call is how config says that the marks are not trusted.
-    always_asks = approval_needed(setting("approval", False)) is True
-    read_only, idempotent = effects(marked and not always_asks, group, own)
-    harmless = read_only or (marked and setting("read_only") is not False)
-    approval = setting("approval", not harmless)
-    return Tool(
-        name=tool_name(owner, name),
-        description=description,
-        parameters=binding.offered if binding else Schema(schema),
-        run=run,
-        approval=approval_needed(approval),
-        approval_by=deciding_roles(group, own),
-        approval_seconds=expiry(group, own),
-        idempotent=idempotent,
-        read_only=read_only,
-        timeout_seconds=setting("timeout_seconds"),
-        # With the group's own, a second write would seem to succeed and never be sent.
-        cache_seconds=setting("cache_seconds") if read_only else own.cache_seconds,
-        return_direct=setting("return_direct", False),
-        allow=group.allowed(name),
-        binding=binding,
-    )
+    always_asks = approval_needed(last_set("approval", policies, False)) is True
+    read_only, _ = effects(marked and not always_asks, policies)
+    harmless = read_only or (marked and last_set("read_only", policies, True))
+    named = replace(tool, name=tool_name(owner, tool.name), approval=not harmless, read_only=read_only)
+    tool = governed(named, policies, binding)
+    # With the group's `cache_seconds`, a second write would seem to succeed and never be sent.
+    return tool if read_only else replace(tool, cache_seconds=own.cache_seconds)

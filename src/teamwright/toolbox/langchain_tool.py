@@ -1,7 +1,6 @@
 """Adapts a LangChain tool. Imported only when config names one."""
 
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from inspect import Parameter
@@ -14,14 +13,13 @@ from pydantic_core import core_schema
 from teamwright.config.schema import from_shorthand
 from teamwright.context import ToolContext
 from teamwright.errors import ToolError
+from teamwright.toolbox import base
 from teamwright.toolbox.arguments import Converter
+from teamwright.toolbox.function import tool_calling
 from teamwright.toolbox.signature import Signature, SignatureError, bound_names, tidy
 
-Invoke = Callable[[dict[str, Any], ToolContext], Any]
 
-
-def adapt(tool: BaseTool) -> tuple[dict[str, Any], Converter, Invoke, bool]:
-    """Its parameters, their converter, how to call it, and whether that is async."""
+def adapt(tool: BaseTool) -> base.Tool:
     schema, signature = _parameters(tool)
     wraps_function = isinstance(tool, StructuredTool | Tool)
     on_loop = getattr(tool, "coroutine", None) is not None if wraps_function else type(tool)._arun is not BaseTool._arun
@@ -51,7 +49,7 @@ def adapt(tool: BaseTool) -> tuple[dict[str, Any], Converter, Invoke, bool]:
         except ToolException as error:
             raise ToolError(str(error)) from error
 
-    return schema, converter, ainvoke if on_loop else invoke, on_loop
+    return tool_calling(ainvoke if on_loop else invoke, tool.description, schema, converter, on_loop)
 
 
 def _converter(tool: BaseTool, signature: Signature | None) -> Converter:

@@ -1,4 +1,4 @@
-"""Compares a schema written in config with the function that it describes."""
+"""Compares the schemas written in config with the arguments that a tool takes."""
 
 from typing import Any
 
@@ -54,3 +54,17 @@ def _refined(field: dict[str, Any], parameter: dict[str, Any]) -> dict[str, Any]
     if is_word and field and json_types(parameter) - {"null"} <= json_types(field):
         return parameter
     return field | {key: parameter[key] for key in ("description", "default") if key in parameter}
+
+
+def check_condition(tool: Place, condition: dict[str, Any], parameters: dict[str, Any]) -> None:
+    """A condition that no call can meet would silently never ask."""
+    place = tool / "approval" / "when"
+    known = field_names(parameters)
+    if "object" not in json_types(condition):
+        (place / "type").problem("should be 'object': the condition is on all the arguments together.")
+    for name, trail in field_names(condition).items():
+        if name not in known and parameters.get("additionalProperties") is False:
+            (place / trail).problem(f"the tool has no argument '{name}'. {nearest(name, known)}")
+    for name, field in condition.get("properties", {}).items():
+        if json_types(field).isdisjoint(json_types(parameters["properties"].get(name))):
+            (place / "properties" / name).problem(f"the argument '{name}' never has this type, so no call would match.")

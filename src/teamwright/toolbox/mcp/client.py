@@ -7,11 +7,11 @@ import logging
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from teamwright.config.schema import Schema
 from teamwright.config.tools import McpServer
 from teamwright.context import ToolContext
 from teamwright.errors import NotStarted, ToolError, nearest
@@ -209,17 +209,16 @@ class McpConnection:
         return f"{heading}\n<server_instructions>\n{said}\n</server_instructions>"
 
     def _tool(self, listed: "types.Tool") -> Tool:
-        tool = group_tool(
-            self.name,
-            self._spec,
-            listed.name,
+        tool = Tool(
+            name=listed.name,
             description=listed.description or listed.title or listed.name,
-            schema=listed.input_schema,
+            parameters=Schema(listed.input_schema),
             run=partial(self._call, listed.name, None),
-            marked=bool(listed.annotations and listed.annotations.read_only_hint),
-            binding=self._bindings.get(listed.name),
+            resume=partial(self._call, listed.name),
+            read_only=bool(listed.annotations and listed.annotations.read_only_hint),
+            instructions=self._instructions,
         )
-        return replace(tool, instructions=self._instructions, resume=partial(self._call, listed.name))
+        return group_tool(self.name, self._spec, tool, self._bindings.get(listed.name))
 
     async def _call(
         self, name: str, resumed: Resumption | None, arguments: dict[str, Any], context: ToolContext

@@ -10,11 +10,11 @@ from teamwright.config.config import Config
 from teamwright.config.draft import Draft
 from teamwright.config.entries import Entry
 from teamwright.config.report import Place
+from teamwright.config.schema import Schema
 from teamwright.config.tool_entries import check_policies
 from teamwright.config.tools import Api, ToolPolicy, ToolSpec, condition_of, split_listed
 from teamwright.errors import nearest
 from teamwright.text import Json, check_storable, shorten
-from teamwright.toolbox.assembly import check_condition
 from teamwright.toolbox.base import Tool
 from teamwright.toolbox.binding import Binding
 from teamwright.toolbox.builtin.http import Options
@@ -24,6 +24,7 @@ from teamwright.toolbox.openapi.document import Unusable, read_document
 from teamwright.toolbox.openapi.operations import Inputs, Operation, operations_of
 from teamwright.toolbox.openapi.requests import Sender
 from teamwright.toolbox.openapi.schemas import Abridged
+from teamwright.toolbox.signature_checks import check_condition
 
 CACHE = "database/specs"
 
@@ -144,16 +145,8 @@ class _ApiTools:
         tools = {}
         for name, (inputs, send) in senders.items():
             operation = operations[name]
-            tool = group_tool(
-                self._name,
-                api,
-                name,
-                description=operation.description,
-                schema=inputs.schema,
-                run=send,
-                marked=operation.reads,
-                binding=bindings.get(name),
-            )
+            tool = Tool(name, operation.description, Schema(inputs.schema), send, read_only=operation.reads)
+            tool = group_tool(self._name, api, tool, bindings.get(name))
             tools[name] = replace(tool, parameters=Abridged(tool.parameters))
         writes = [
             name for name in tools if operations[name].method in ("PUT", "PATCH", "DELETE") and name not in api.tools
