@@ -42,7 +42,7 @@ def kept(state: JournalState) -> list[PastCall]:
 
 
 def fitted(calls: Sequence[PastCall], room: int) -> list[PastCall]:
-    """Long results are cut further before a call is left out, since `read_result` reaches only those that are shown."""
+    """Long results are cut further before a call is left out, so that the model knows which it has made."""
     limit = room // 2
     cut = [_cut_to(call, limit) for call in calls]
     while sum(call.size for call in cut) > room:

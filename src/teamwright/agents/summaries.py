@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from teamwright.agents import history
 from teamwright.agents.base import Invocation, Run
+from teamwright.agents.past_calls import HOW_TO_READ
 from teamwright.agents.screening import gate_of
 from teamwright.agents.spending import Tab
 from teamwright.config.team import at_or_below
@@ -105,12 +106,16 @@ class Summary:
         run, amounts = self.invocation.run, usage.call_amounts(reply.usage, estimate_usd)
         if text := _text_of(reply):
             message = HEADING + shorten(run.team.redact.certain(text), self.fold.budget // 4)
-            summary = Exchange("Noted.", message, chain, fold=self.fold)
+            summary = Exchange("Noted.", message, chain, fold=self.fold, cut_for=self._cut_for())
             summaries.put(connection, run.record, summary)
         else:
             summaries.release(connection, run.record, self.fold)
         entry = usage.Entry(time.time(), self.invocation.id, reply.model or "unknown", amounts)
         usage.add(connection, run.record.caller, [entry])
+
+    def _cut_for(self) -> list[str]:
+        cut = {call.agent for turn in self.turns for call in turn.calls if HOW_TO_READ in call.result}
+        return sorted(cut.union(self.previous.cut_for if self.previous else ()))
 
     async def _passed_by(self) -> list[str]:
         """The agents that have passed every message that it replaces. Input guardrails keep it from any other."""

@@ -98,6 +98,8 @@ class Exchange:
     calls: Sequence[PastCall] = ()
     fold: Fold | None = None
     """Set if `message` is a summary of older turns."""
+    cut_for: Sequence[str] = ()
+    """Of a summary: the agents that had a result cut in the turns that it replaces."""
     was_summary: bool = False
     """It was one in the thread that this one branched off."""
     turn: int = 0

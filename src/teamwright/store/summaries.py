@@ -31,7 +31,7 @@ def seen_by(connection: Connection, run: RunRecord) -> list[Exchange]:
     opening = [turn for body in bodies if "turns" in body for turn in openings.turns_in(body, run)]
     bodies = [body for body in bodies if "fold" in body]
     bodies.sort(key=lambda body: -body["fold"]["budget"])
-    made = [Exchange(body["answer"], body["message"], body["chain"], fold=Fold(**body["fold"])) for body in bodies]
+    made = [Exchange(**body | {"fold": Fold(**body["fold"])}) for body in bodies]
     return made + opening
 
 
@@ -76,7 +76,7 @@ def put(connection: Connection, run: RunRecord, summary: Exchange) -> None:
     # Runs that have begun go on without it, even if they are played again.
     latest = connection.execute(select(func.max(runs.c.turn)).filter_by(**thread)).scalar_one()
     connection.execute(update(summaries).filter_by(**key | {"number": fold.number - 1}).values(last_turn=latest))
-    body = encode({"message": summary.message, "answer": summary.answer, "chain": summary.chain, "fold": fold})
+    body = encode({name: getattr(summary, name) for name in ("message", "answer", "chain", "fold", "cut_for")})
     connection.execute(update(summaries).filter_by(**key).values(body=body, first_turn=latest + 1, last_turn=LAST_TURN))
 
 

@@ -12,7 +12,7 @@ from teamwright.events import Call
 from teamwright.testing import call, delegate, say
 from tests.support.configs import agent
 from tests.support.ledger_tools import RAN
-from tests.support.teams import echo, results, serve
+from tests.support.teams import echo, results, serve, until
 
 TEXT = "".join(f"Line {number} is ordinary.\n" for number in range(300)) + "Zanzibar has 7 crates."
 DUMP = call("repeat", text=TEXT, times=1)
@@ -152,6 +152,41 @@ def test_a_later_turn_reads_the_first_of_many_long_results(tmp_path, tokens):
     with serve(tmp_path, AGENT, script, models={"a": {"history_tokens": tokens}}) as team:
         outputs = [team.ask("a", "hi", identifier="sam")["output"] for _ in range(2)]
     assert "[At offset 0]\nZanzibar" in outputs[1]
+
+
+def read_listed(prompt):
+    return call("read_result", call_id=re.findall(r"call_\w{24}", results(prompt)[-1])[0], query="Zanzibar")
+
+
+@pytest.mark.parametrize("middleware", [[], [LIMITER]])
+@pytest.mark.parametrize("words", [1, 150], ids=["pushed out", "summarised"])
+def test_a_later_turn_finds_and_reads_a_result_that_has_left_its_prompt(tmp_path, words, middleware):
+    between = [call("repeat", text="x", times=300), say("word " * words)] * 9
+    script = {"a": [DUMP, say("ok"), *between, call("read_result", call_id=""), read_listed, last]}
+    nodes = [agent("a", tools=["repeat"], middleware=middleware)]
+    with serve(tmp_path, nodes, script, SMALL, {"a": {"history_tokens": 1000}}) as team:
+        for _ in range(11):
+            output = team.ask("a", "hi", thread_id="t")["output"]
+            until(lambda: not team.runtime.dispatcher.tasks and not team.runtime.dispatcher.summaries)
+    prompt = team.model.seen("a")[-3]
+    assert "Line 0" not in str(prompt.history) and ("summary" in prompt.history[0].text) == (words > 1)
+    assert "read_result" in [tool.name for tool in prompt.tools] and "7 crates" in output
+
+
+@pytest.mark.parametrize("words", [1, 150], ids=["pushed out", "summarised"])
+@pytest.mark.parametrize(("name", "person"), [("b", "ann"), ("a", "bob")])
+def test_no_other_agent_or_person_in_the_thread_reads_it_later(tmp_path, words, name, person):
+    def steal(prompt):
+        return call("read_result", call_id=cut_id(team.model.prompts[1]), query="Zanzibar")
+
+    script = {"a": [DUMP, *[say("word " * words)] * 6], "b": []}
+    script[name] += [steal, last]
+    nodes = [agent(one, tools=["repeat"]) for one in "ab"]
+    with serve(tmp_path, nodes, script, SMALL, {"defaults": {"history_tokens": 1000}}) as team:
+        for _ in range(6):
+            team.ask("a", "hi", thread_id="t", user={"id": "ann"})
+            until(lambda: not team.runtime.dispatcher.tasks and not team.runtime.dispatcher.summaries)
+        assert team.ask(name, "hi", thread_id="t", user={"id": person})["output"].endswith("were cut: none.")
 
 
 @pytest.mark.parametrize(

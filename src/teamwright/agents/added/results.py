@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from teamwright.agents import history
@@ -11,15 +12,17 @@ from teamwright.agents.added.skills import remembered
 from teamwright.agents.base import Invocation, Run
 from teamwright.agents.past_calls import CUT_NOTICE, HOW_TO_READ, READ_RESULT
 from teamwright.errors import NotFound, StorageError, ToolError
-from teamwright.events import ToolResult
+from teamwright.events import Call, ToolResult
 from teamwright.models.shaping import may_be_shown_as
 from teamwright.secrets import Redactor
-from teamwright.store.records import PastCall
+from teamwright.store.history import calls_through
+from teamwright.store.records import Exchange, PastCall
 from teamwright.store.threads import whole_results
 from teamwright.text import Json, as_text, shorten
 
 MOST_KEPT = 5_000_000
 SMALLEST_PAGE = 2000
+MOST_LISTED = 50
 
 
 async def whole(value: Any, limit: int, redact: Redactor) -> Any:
@@ -51,19 +54,24 @@ def _space(run: Run) -> str:
 
 
 async def _read(view: View, arguments: Json) -> str:
-    """It reaches only the calls that are in the agent's prompt, so whatever hides one there hides it here."""
     asked, run = arguments["call_id"].strip(), view.invocation.run
-    earlier = {
-        call.id: call for call in history.earlier_calls(view.invocation, remembered(view.invocation, view.tools))
-    }
+    earlier = {call.id: call for call in _earlier_calls(view)}
     # Middleware's messages still hold the earlier calls of a tool that it has taken away.
     hidden = {call.id for turn in run.history for call in turn.calls} - earlier.keys()
     told = {one.call_id: one.text for one in view.messages if one.role == "tool" and one.call_id not in hidden}
-    calls = (call for message in view.messages for call in message.calls if call.id in told)
+    calls = [call for message in view.messages for call in message.calls if call.id in told]
+    if not any(may_be_shown_as(call, asked) for call in calls):
+        earlier = {call.id: call for call in await _summarised_calls(view)} | earlier
+        unseen = [past for past in earlier.values() if past.id not in told]
+        calls = [*(Call(id=past.id, name=past.tool, arguments=past.arguments) for past in unseen), *calls]
+        told |= {past.id: past.result for past in unseen}
     call_id = next((call.id for call in calls if may_be_shown_as(call, asked)), None)
     if call_id is None:
-        cut = ", ".join(id for id, text in told.items() if HOW_TO_READ in text) or "none"
-        raise ToolError(f"You have no result with the call_id '{shorten(asked, 80)}'. Those that were cut: {cut}.")
+        cut = [
+            f"{one.id} for {one.name}({shorten(one.arguments, 100)})" for one in calls if HOW_TO_READ in told[one.id]
+        ]
+        listed = ", ".join(cut[-MOST_LISTED:]) or "none"
+        raise ToolError(f"You have no result with the call_id '{shorten(asked, 80)}'. Those that were cut: {listed}.")
     text, size = told[call_id], long_text.PAGE_CHARS
     # Middleware that has replaced a result, notice and all, must not be undone.
     if HOW_TO_READ in text:
@@ -71,6 +79,36 @@ async def _read(view: View, arguments: Json) -> str:
         for stored, limit in await run.store.notes.find(_space(run), call_id):
             text, size = stored, min(size, max(limit, SMALLEST_PAGE))
     return await long_text.read(text, arguments, size)
+
+
+def _earlier_calls(view: View) -> list[PastCall]:
+    """Those that the agent may see, whether or not its prompt has room for them."""
+    invocation = view.invocation
+    return history.earlier_calls(invocation, remembered(invocation, view.tools)) if _earlier_turns(view) else []
+
+
+def _earlier_turns(view: View) -> list[Exchange]:
+    invocation = view.invocation
+    return invocation.history if invocation.sees_conversation and history.budget_of(invocation) else []
+
+
+async def _summarised_calls(view: View) -> list[PastCall]:
+    """Of the turns behind a summary that guardrails and middleware have left it."""
+    invocation, run = view.invocation, view.invocation.run
+    ends = [turn.fold.through for turn in _earlier_turns(view) if turn.fold]
+    if not ends:
+        return []
+    calls = await run.store.database.read(partial(calls_through, run=run.record, position=max(ends)))
+    tools = remembered(invocation, view.tools)
+    return [call for call in calls if call.agent == invocation.id and call.tool in tools]
+
+
+def _is_needed(view: View) -> bool:
+    if any(message.role == "tool" and HOW_TO_READ in message.text for message in view.messages):
+        return True
+    if any(view.invocation.id in turn.cut_for for turn in _earlier_turns(view)):
+        return True
+    return any(HOW_TO_READ in call.result for call in _earlier_calls(view))
 
 
 async def _as_first_told(run: Run, past: PastCall | None) -> str | None:
@@ -86,9 +124,9 @@ async def _as_first_told(run: Run, past: PastCall | None) -> str | None:
 
 TOOL = AddedTool(
     READ_RESULT,
-    "Read or search a tool's result that was cut.",
+    "Read or search a tool's result that was cut. With an empty call_id, it lists those of this conversation.",
     {"call_id": {"type": "string"}, **long_text.PROPERTIES},
     _read,
-    is_needed=lambda view: any(message.role == "tool" and HOW_TO_READ in message.text for message in view.messages),
+    is_needed=_is_needed,
     may_be_needed=lambda view: bool(view.invocation.node.tools or view.invocation.node.skills),
 )
