@@ -2,12 +2,13 @@
 
 import base64
 import io
+import re
 import zipfile
 from functools import partial
 
 import openpyxl
 import pytest
-from langchain.agents.middleware import PIIMiddleware
+from langchain.agents.middleware import PIIMiddleware, before_agent, before_model, wrap_model_call
 from langchain_core.messages import HumanMessage
 from sqlalchemy import func, select
 
@@ -32,6 +33,41 @@ GUARDED = {"input": [{"type": "pattern", "match": "ZX-81"}]}
 TOOLS = [{"name": "ask", "builtin": "ask_user"}, {"name": "peek", "function_path": f"{__name__}.peek"}]
 NO_EMAILS = PIIMiddleware("email", strategy="redact")
 EMAILS_BLOCK = PIIMiddleware("email", strategy="block")
+
+
+def without_emails(messages):
+    return [
+        one.model_copy(update={"content": re.sub(r"\w+@example\.com", "[REDACTED_EMAIL]", one.text)})
+        if one.type == "human"
+        else one
+        for one in messages
+    ]
+
+
+@before_model
+def own_before_model(state, runtime):
+    return {"messages": without_emails(state["messages"])}
+
+
+@wrap_model_call
+async def own_wrap(request, handler):
+    assert request.runtime.context.user == {}
+    return await handler(request.override(messages=without_emails(request.messages)))
+
+
+@before_agent(can_jump_to=["end"])
+def own_stop(state, runtime):
+    return {"jump_to": "end"} if "@" in state["messages"][-1].text else None
+
+
+@before_agent
+def own_error(state, runtime):
+    if "@" in state["messages"][-1].text:
+        raise ValueError(state["messages"][-1].text)
+
+
+REDACTING = ["NO_EMAILS", "own_before_model", "own_wrap"]
+BLOCKING = ["EMAILS_BLOCK", "own_stop", "own_error"]
 
 
 def peek(context: ToolContext) -> str:
@@ -163,8 +199,9 @@ def test_what_middleware_takes_out_of_a_file_does_not_reach_a_worker(serve, mode
 
 
 @pytest.mark.parametrize("top", ["a", "boss"])
-@pytest.mark.parametrize(("rule", "told"), [("NO_EMAILS", "[REDACTED_EMAIL]"), ("EMAILS_BLOCK", "blocked text")])
-def test_read_file_gives_only_what_middleware_lets_a_user_say(serve, model, top, rule, told):
+@pytest.mark.parametrize("rule", [*REDACTING, *BLOCKING])
+def test_read_file_gives_only_what_middleware_lets_a_user_say(serve, model, top, rule):
+    told = "blocked text" if rule in BLOCKING else "[REDACTED_EMAIL]"
     hide = {top: [f"{__name__}.{rule}"]}
     nodes = agent("boss", agents=["a"], middleware=hide.get("boss", [])), agent("a", middleware=hide.get("a", []))
     with serve(*nodes) as team:
@@ -173,8 +210,30 @@ def test_read_file_gives_only_what_middleware_lets_a_user_say(serve, model, top,
     assert told in reply["output"] and "ann@" not in str(model.prompts)
 
 
-def test_middleware_redacts_an_answer_and_its_files_but_not_a_choice(serve, model):
-    with serve(agent("a", tools=["ask"], middleware=[f"{__name__}.NO_EMAILS"])) as team:
+def test_neither_a_page_nor_the_start_of_a_file_splits_what_middleware_takes_out(serve, model):
+    text = f"{'x ' * 247}ann@example.com {'x ' * 7742}bob@example.com {'a.' * 500_000}"
+    with serve(agent("a", middleware=[f"{__name__}.NO_EMAILS"])) as team:
+        model.steps = [call("read_file", name="l.txt", offset=offset) for offset in (0, 496, 16_000)]
+        reply = team.ask("a", "Look.", files=[file("l.txt", text)])
+    assert "[REDACTED_EMAIL]" in reply["output"] and "1,000,000 characters is left out" in reply["output"]
+    assert not re.search("ann@|bob@|le.com", str(model.prompts))
+
+
+@pytest.mark.parametrize("rule", REDACTING)
+def test_middleware_redacts_the_names_of_files_for_its_workers_too(serve, model, rule):
+    nodes = agent("boss", agents=["a"], middleware=[f"{__name__}.{rule}"]), agent("a", context="task")
+    with serve(*nodes) as team:
+        team.ask("boss", "Keep it.", thread_id="t", files=[file("cv ann@example.com (1).txt", "59.90")])
+        name = "cv [REDACTED_EMAIL] (1).txt"
+        model.steps = [delegate("a", final=True), call("read_file", name="?"), call("read_file", name=name)]
+        listed, read = team.ask("boss", "Read it.", thread_id="t")["output"].split(" | ")
+    assert name in model.prompts[-1].messages[0].text and name in listed and "59.90" in read
+    assert "ann@" not in str(model.prompts)
+
+
+@pytest.mark.parametrize("rule", REDACTING)
+def test_middleware_redacts_an_answer_and_its_files_but_not_a_choice(serve, model, rule):
+    with serve(agent("a", tools=["ask"], middleware=[f"{__name__}.{rule}"])) as team:
         model.steps = [call("ask", question="Who?")]
         asked = team.ask("a", "A refund.", thread_id="t")
         reply = team.answer(asked, "bo@example.com", files=[file("r.txt", "ann@example.com")])

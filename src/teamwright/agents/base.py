@@ -1,7 +1,7 @@
 """What every type of agent is given, and what it must provide."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from teamwright.agents.remote.client import Remote
 
 Graph = Pregel[Any, Any, Any, Any]
+InputFilter = Callable[["Invocation", str], Awaitable[str]]
 
 
 class Declined(Exception):
@@ -79,6 +80,8 @@ class Team:
     budget: Budget | None = None
     remotes: dict[str, "Remote"] = field(default_factory=dict)
     """The connections of the remote agents."""
+    input_filters: dict[str, "InputFilter"] = field(default_factory=dict)
+    """By agent, its middleware that may take something out of what the user says."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Run:
     """By scope, the tools' images in its latest prompt, so that each is read and shrunk once."""
     cleared_files: dict[tuple[str, str, int], bool] = field(default_factory=dict)
     """By scope, run and number: whether an earlier file has passed the input guardrails there."""
+    filtered: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By agent and text, what its input filter has left, so that a file is filtered once for all its pages."""
     gates: dict[str, Gate] = field(default_factory=dict)
     """The output guardrails that have been at work, by agent. The run's error must pass them."""
     recorded_unsettled: Sequence[tuple[str, dict[str, Any]]] = ()
@@ -163,6 +168,8 @@ class Invocation:
     """The answer that its reviewer last sent back, with the feedback. A supervisor's workers see it."""
     attached: str = ""
     """What follows `message` of the request's files, as the middleware above this agent has left it."""
+    file_names: Mapping[str, str] = field(default_factory=dict)
+    """What that middleware has made of each file's name."""
 
     @cached_property
     def journal(self) -> Journal:

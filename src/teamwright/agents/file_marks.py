@@ -9,6 +9,10 @@ from teamwright.text import as_text
 READ_FILE = "read_file"
 SHORT_CHARS, ROOM_CHARS, START_CHARS = 8000, 16_000, 500
 _MARK = re.compile(rf"<(?=\s*/?\s*file\b)|\[(?={re.escape(FILES_FOLLOW.strip()[1:])})", re.IGNORECASE)
+ONLY_THE_START = "[That is only the start of "
+_START = re.compile(
+    rf"(?m)^(<file name=.*>\n)(?:(?!</file>)[\s\S]){{0,1000}}(?=\n</file>\n{re.escape(ONLY_THE_START)})"
+)
 
 
 def marked(name: str, text: str) -> str:
@@ -24,8 +28,13 @@ def show(parts: Iterable[Part]) -> None:
         if len(part.text) <= max(START_CHARS, min(SHORT_CHARS, room)):
             part.shown, room = marked(part.name, part.text), room - len(part.text)
         else:
-            rest = f"[That is only the start of {len(part.text):,} characters. {READ_FILE} reads or searches it all.]"
+            rest = f"{ONLY_THE_START}{len(part.text):,} characters. {READ_FILE} reads or searches it all.]"
             part.shown = f"{marked(part.name, part.text[:START_CHARS])}\n{rest}"
+
+
+def without_starts(message: str) -> str:
+    """The start of a long file may end in the middle of what middleware would take out."""
+    return _START.sub(r"\1", message) if ONLY_THE_START in message else message
 
 
 def own_words(message: str) -> str:

@@ -1,6 +1,6 @@
 """Which of the user's files an agent is told of, and which its tools get."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,9 +8,9 @@ from itertools import takewhile
 
 from teamwright.agents import file_marks
 from teamwright.agents.base import Invocation, Run
-from teamwright.agents.screening import input_gate
+from teamwright.agents.screening import as_input, input_gate
 from teamwright.context import File
-from teamwright.errors import NotFound
+from teamwright.errors import NotFound, RunError
 from teamwright.events import Question, UserAnswer
 from teamwright.journal import keys
 from teamwright.journal.writer import patiently
@@ -55,14 +55,27 @@ async def passes(invocation: Invocation, part: Part) -> bool:
     return run.cleared_files[key]
 
 
-def by_name(parts: Sequence[Part]) -> dict[str, Part]:
-    """Those that hold text. Of several with one name, the latest has it."""
+async def filtered_names(invocation: Invocation, parts: Sequence[Part]) -> dict[str, str]:
+    """What the middleware here and above makes of each name. If it blocks one, or mixes them up, they get numbers."""
+    names = list(dict.fromkeys(part.name for part in parts if not part.is_image))
+    try:
+        left = (await as_input(invocation, "\n".join(names))).split("\n") if names else []
+    except RunError:
+        left = []
+    if len(left) != len(names):
+        left = [f"file {number}" for number, _ in enumerate(names, 1)]
+    return dict(zip(names, left, strict=True))
+
+
+def by_name(parts: Sequence[Part], shown: Mapping[str, str]) -> dict[str, Part]:
+    """Those that hold text, under the names that are `shown` for them. Of several with one name, the latest has it."""
     named: dict[str, Part] = {}
     for part in reversed(parts):
-        name, older = part.name, 0
+        name = plain = shown.get(part.name, part.name)
+        older = 0
         while name in named and named[name].digest != part.digest:
             older += 1
-            name = f"{part.name} (older {older})"
+            name = f"{plain} (older {older})"
         if not part.is_image:
             named.setdefault(name, part)
     return named
@@ -89,7 +102,7 @@ def told(invocation: Invocation) -> str:
     if not in_reach(run):
         return ""
     shown = invocation.attached if invocation.sees_conversation else ""
-    named = by_name([*run.given.earlier_files, *at_start(invocation)])
+    named = by_name([*run.given.earlier_files, *at_start(invocation)], invocation.file_names)
     named = {name: part for name, part in named.items() if may_name(invocation, part)}
     others = [name for name, part in named.items() if not (shown and part in of_request(run))]
     if not others:

@@ -168,6 +168,9 @@ async def _guarded(invocation: Invocation) -> Answer:
     schema = invocation.schema or blueprint.config.output_schemas.get(invocation.id)
     if schema or invocation.node.review:
         invocation = replace(invocation, schema=schema, final=invocation.final and not invocation.node.review)
+    if invocation.team.input_filters and invocation.parent:
+        known = [*invocation.run.given.earlier_files, *files.at_start(invocation)]
+        invocation = replace(invocation, file_names=await files.filtered_names(invocation.parent, known))
     guardrails = blueprint.guardrails.get(invocation.id)
     if guardrails and guardrails.input:
         # An agent that sees only its task may have workers that see the conversation.

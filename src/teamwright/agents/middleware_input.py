@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 from teamwright.agents import file_marks, files, history, prompt
 from teamwright.agents.added.skills import remembered
 from teamwright.agents.base import Invocation
+from teamwright.models.base import ChatMessage
 from teamwright.models.langchain.messages import to_langchain
 
 EARLIER, OPENING, TASK = "earlier-turn-", "opening", "task"
@@ -15,17 +16,22 @@ EARLIER, OPENING, TASK = "earlier-turn-", "opening", "task"
 
 def conversation(invocation: Invocation, tools: Collection[str]) -> list[BaseMessage]:
     """With ids by which the messages are found again, whatever middleware has done to them."""
+    convert = _without_starts if invocation.id in invocation.team.input_filters else to_langchain
     earlier = []
     for turn, calls in history.shown(invocation, remembered(invocation, tools)):
-        said = [*map(to_langchain, history.messages_of(turn, calls))]
+        said = [*map(convert, history.messages_of(turn, calls))]
         for message, part in zip(said, ["asked", *range(len(said) - 2), "answer"], strict=True):
             message.id = f"{EARLIER}{turn.place}:{part}"
         earlier += said
-    opening = [*map(to_langchain, prompt.opening(invocation))]
+    opening = [*map(convert, prompt.opening(invocation))]
     # If there are several, the last names the task.
     opening[-1].id = TASK
     opening[0].id = OPENING
     return [*earlier, *opening]
+
+
+def _without_starts(message: ChatMessage) -> BaseMessage:
+    return to_langchain(replace(message, text=file_marks.without_starts(message.text)))
 
 
 def with_rewrites(invocation: Invocation, messages: Sequence[BaseMessage]) -> Invocation:

@@ -1,6 +1,6 @@
 """Puts a question to the user, whose next message in the thread answers it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,9 +9,9 @@ import orjson
 
 from teamwright.agents import file_marks, files
 from teamwright.agents.base import Invocation
-from teamwright.agents.screening import input_gate, screen, screen_request, without_pii
+from teamwright.agents.screening import as_input, input_gate, screen, screen_request
 from teamwright.config.schema import Schema
-from teamwright.events import Question, UserAnswer
+from teamwright.events import Checkpoint, Question, UserAnswer
 from teamwright.journal import keys
 from teamwright.store.records import with_files
 from teamwright.text import Json, as_text
@@ -20,7 +20,7 @@ from teamwright.text import Json, as_text
 async def ask_user(invocation: Invocation, key: str, text: str, choices: Sequence[str] = ()) -> str:
     """The user's answer as a model may see it. A choice is the asker's own text, so nothing is taken out of it."""
     said = await _answer_to(invocation, key, text, choices)
-    return said if said in choices else without_pii(invocation, said)
+    return said if said in choices else await as_input(invocation, said)
 
 
 async def _answer_to(invocation: Invocation, key: str, text: str, choices: Sequence[str]) -> str:
@@ -35,6 +35,21 @@ async def _answer_to(invocation: Invocation, key: str, text: str, choices: Seque
         objection = partial(gate.objection, [answer.text, *files.texts(attached)])
         await screen(invocation, "input", keys.response_verdict(key), objection)
     return with_files(answer.text, attached)
+
+
+async def told_to(supervisor: Invocation, call_ids: Iterable[str]) -> str:
+    """What the user has answered to the workers of these calls that then handed back, as paragraphs to append."""
+    state, told = supervisor.journal.state, ""
+    ends = (state.get(keys.checkpoint(call_id), Checkpoint) for call_id in call_ids)
+    handed_back = {end.scope for end in ends if end and end.answer and end.answer.handed_back}
+    for question in state.all(Question) if handed_back else ():
+        answer = state.get(keys.response(question.id), UserAnswer)
+        if answer and any(scope.id in handed_back for scope in state.scopes[question.scope].lineage()):
+            names = [part.name for part in files.of_answer(supervisor.run, question.id)]
+            said = f"{answer.text} (They attached {', '.join(names)}.)" if names else answer.text
+            said = said if said in question.choices else await as_input(supervisor, said)
+            told += f"\n\nThe user was asked: {question.text}\nThey answered: {said}"
+    return told
 
 
 async def ask_for(

@@ -76,27 +76,13 @@ async def screen_request(invocation: Invocation, stage: Stage, key: str, shown: 
         await screen(invocation, stage, keys.request_verdict(key), partial(invocation.gate.objection_to_showing, shown))
 
 
-def without_pii(invocation: Invocation, text: str) -> str:
-    """Text of the user's that comes as a tool's result, as the `PIIMiddleware` here and above would leave a message.
-
-    Other middleware is not asked, since its hooks may count calls or call a model.
-    """
-    stacks = invocation.team.blueprint.middleware
-    agents = [level.id for level in invocation.lineage() if level.id in stacks]
-    if not agents:
-        return text
-    from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
-    from langchain_core.messages import HumanMessage
-    from langgraph.runtime import Runtime
-
-    for agent in reversed(agents):
-        for rule in (one for one in stacks[agent] if isinstance(one, PIIMiddleware)):
-            try:
-                update = rule.before_model({"messages": [HumanMessage(text)]}, Runtime())
-            except PIIDetectionError as error:
-                raise RunError(f"The middleware of '{agent}' blocked text: {error}", "guardrail_blocked") from None
-            if update and "messages" in update:
-                text = str(update["messages"][0].text)
+async def as_input(invocation: Invocation, text: str) -> str:
+    """Text of the user's that is no message, as the middleware here and above would leave a message."""
+    done, filters = invocation.run.filtered, invocation.team.input_filters
+    for agent in [level.id for level in reversed(invocation.lineage()) if level.id in filters]:
+        if (agent, text) not in done:
+            done[agent, text] = await filters[agent](invocation, text)
+        text = done[agent, text]
     return text
 
 

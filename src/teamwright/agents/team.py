@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from teamwright.agents.base import Agent, Team
+from teamwright.agents.base import Agent, InputFilter, Team
 from teamwright.agents.blueprint import Blueprint
 from teamwright.agents.pipeline import Pipeline
 from teamwright.agents.react import ReactAgent
@@ -30,6 +30,7 @@ def build_team(
     """`model` answers for every agent, if given. `intercept` may swap any tool as it is about to run."""
     models, config = Models(settings), blueprint.config
     remotes: dict[str, Remote] = {}
+    input_filters: dict[str, InputFilter] = {}
 
     @cache
     def model_for(name: str) -> Model:
@@ -59,7 +60,10 @@ def build_team(
 
         tools = [blueprint.toolbox.tools[name] for name in node.tools if name in blueprint.toolbox.tools]
         chat_model = None if model else models.chat_model(config.models[node.id])
-        return MiddlewareAgent(plain, chat_model, tools, blueprint.middleware[node.id], config)
+        wrapped = MiddlewareAgent(plain, chat_model, tools, blueprint.middleware[node.id], config)
+        if wrapped.input_filter:
+            input_filters[node.id] = wrapped.input_filter
+        return wrapped
 
     # LangChain's clients read their keys from os.environ as they are made.
     with blueprint.project.loading():
@@ -74,4 +78,5 @@ def build_team(
         history_size=CHARS_PER_TOKEN * config.history_tokens,
         budget=settings.budget,
         remotes=remotes,
+        input_filters=input_filters,
     )

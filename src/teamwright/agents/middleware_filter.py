@@ -1,0 +1,91 @@
+"""Shows middleware the text of the user's that is no message: a file, its name, or the answer to a question.
+
+The text goes through the hooks that come before a model call, as a message by itself.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents import middleware as stock
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, PIIDetectionError, PIIMiddleware
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
+
+from teamwright.agents.base import Invocation
+from teamwright.agents.branches import run_graph
+from teamwright.agents.middleware_calls import metering
+from teamwright.errors import RunError
+from teamwright.journal.steps import Halt
+from teamwright.journal.writer import Fenced
+
+logger = logging.getLogger("teamwright")
+
+Middleware = Sequence[AgentMiddleware[Any, Any]]
+TEXT_ID = "user-text"
+# The time that LangChain's patterns take grows with the square of a word's length.
+OVERLONG_WORD = re.compile(r"(?<![\w.%+-])[\w.%+-]{1000,}", re.ASCII)
+
+
+def has_hook(stack: Middleware, *names: str) -> bool:
+    hooks = [*names, *(f"a{name}" for name in names)]
+    return any(getattr(type(one), hook) is not getattr(AgentMiddleware, hook) for one in stack for hook in hooks)
+
+
+def may_redact(middleware: AgentMiddleware[Any, Any]) -> bool:
+    """The rest of LangChain's own would only count the text, summarise it or pick tools for it."""
+    is_stock = getattr(stock, type(middleware).__name__, None) is type(middleware)
+    if is_stock:
+        return isinstance(middleware, PIIMiddleware)
+    return has_hook([middleware], "before_agent", "before_model", "wrap_model_call")
+
+
+@dataclass
+class Passage:
+    """The `runtime.context` of the hooks."""
+
+    user: dict[str, Any]
+    left: str | None = None
+    """What would have reached the model."""
+
+
+class Arrived(Exception):
+    """Ends the graph before any hook can act on a reply."""
+
+
+class InPlaceOfModel(AgentMiddleware[Any, Passage]):
+    async def awrap_model_call(self, request: ModelRequest[Passage], handler: Any) -> Any:
+        said = [message for message in request.messages if message.type == "human"]
+        # A hook may add messages, or make each anew without its id.
+        same = [message for message in said if message.id == TEXT_ID] or said
+        request.runtime.context.left = str(same[-1].text) if same else None
+        raise Arrived
+
+
+class InputFilter:
+    def __init__(self, agent: str, model: BaseChatModel, stack: Middleware) -> None:
+        self._agent = agent
+        self._graph = create_agent(model, middleware=[*stack, InPlaceOfModel()], context_schema=Passage)
+
+    async def __call__(self, invocation: Invocation, text: str) -> str:
+        """What the hooks leave of the text. Raises `RunError` if they keep all of it from the model, or fail."""
+        text = OVERLONG_WORD.sub(lambda word: f"[A word of {len(word[0]):,} characters is left out.]", text)
+        passage, cause = Passage(invocation.run.user), "It did not reach the model."
+        try:
+            with metering(invocation), suppress(Arrived):
+                await run_graph(self._graph, self._agent, {"messages": [HumanMessage(text, id=TEXT_ID)]}, passage)
+        except (Halt, Fenced):
+            raise
+        except PIIDetectionError as error:
+            cause = str(error)
+        except Exception as error:
+            # The error's own message may hold the text.
+            logger.exception("The middleware of '%s' failed, so the text is blocked", self._agent)
+            cause = f"It raised {type(error).__name__}."
+        if passage.left is None:
+            raise RunError(f"The middleware of '{self._agent}' blocked text: {cause}", "guardrail_blocked")
+        return passage.left
