@@ -37,9 +37,17 @@ class Usage(BaseModel):
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":
-        rows = [vars(part).values() for part in parts]
-        sums = [None if None in column else round(sum(column), 10) for column in zip(*rows, strict=True)]
-        return cls.model_validate(dict(zip(cls.model_fields, sums, strict=False)))
+        calls = cached = 0
+        read: int | None = 0
+        written: int | None = 0
+        cost: float | None = 0
+        for part in parts:
+            calls += part.model_calls
+            cached += part.cached_tokens
+            read = None if read is None or part.input_tokens is None else read + part.input_tokens
+            written = None if written is None or part.output_tokens is None else written + part.output_tokens
+            cost = None if cost is None or part.cost_usd is None else round(cost + part.cost_usd, 10)
+        return cls(model_calls=calls, input_tokens=read, output_tokens=written, cost_usd=cost, cached_tokens=cached)
 
 
 class Call(BaseModel):
@@ -82,6 +90,9 @@ class Event(BaseModel):
     at: float = Field(default_factory=time.time)
     withheld: bool = False
     """An output guardrail above this agent has not passed the event's text."""
+
+    # Pydantic's own is written in Python, to note which fields were set. Nothing asks that of an event.
+    __setattr__ = object.__setattr__
 
     def public(self) -> Any:
         """The event as clients see it. `typed.RunEvent` has the keys of each kind."""

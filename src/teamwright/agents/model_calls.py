@@ -10,11 +10,12 @@ from teamwright.agents.base import Invocation
 from teamwright.agents.retries import record_retry
 from teamwright.agents.spending import Tab
 from teamwright.errors import ModelError
-from teamwright.events import Message, ReasoningDelta, Status, TextDelta, ToolResult, ToolStatus
+from teamwright.events import Call, Message, ReasoningDelta, Status, TextDelta, ToolResult, ToolStatus
 from teamwright.journal import keys
 from teamwright.models.base import ChatMessage, Model, Prompt, Reply
 
 NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+NOT_HOSTED = CallState("", keys.HOSTED, {})
 
 
 class Relay:
@@ -49,10 +50,10 @@ async def call_model(invocation: Invocation, prompt: Prompt, message: Message, m
     team = invocation.team
     spec = team.blueprint.config.models[invocation.id]
     # Hosted MCP tools act inside the model call, so such a call is also a tool call.
-    hosted = await approvals.call_state(
-        invocation, keys.hosted_call_id(invocation.scope, message.step), keys.HOSTED, {}
-    )
-    may_act = spec.acts and model is None
+    hosted, may_act = NOT_HOSTED, spec.acts and model is None
+    if may_act or invocation.journal.state.has_hosted_calls:
+        call_id = keys.hosted_call_id(invocation.scope, message.step)
+        hosted = await approvals.call_state(invocation, call_id, keys.HOSTED, {})
     if may_act and not (hosted.approved or hosted.rejection) and (doubts := approvals.in_doubt(invocation, hosted)):
         hosted = await approvals.ask(invocation, hosted, "unknown_outcome", NO_ARGUMENTS, doubts)
     if hosted.rejection:
@@ -61,7 +62,7 @@ async def call_model(invocation: Invocation, prompt: Prompt, message: Message, m
     acts = may_act and not hosted.rejection
     model = model or team.model_for(invocation.id)
     tab = Tab(invocation.run.spending, invocation.id)
-    prompt = replace(prompt, on_retry=partial(record_retry, invocation), tab=tab)
+    prompt.on_retry, prompt.tab = partial(record_retry, invocation), tab
     await invocation.run.spending.check()
     began = time.perf_counter()
     with limits.model_call(invocation):
@@ -100,8 +101,8 @@ def _filled(invocation: Invocation, message: Message, reply: Reply) -> Message:
     message.model, message.usage, message.carry = reply.model, reply.usage, reply.carry
     # Servers omit and repeat ids. Ours depend only on the call's place in the run.
     message.calls = [
-        call.model_copy(update={"id": keys.call_id(invocation.scope, message.step, place)})
-        for place, call in enumerate(reply.calls)
+        Call(id=keys.call_id(invocation.scope, message.step, place), name=c.name, arguments=c.arguments, carry=c.carry)
+        for place, c in enumerate(reply.calls)
     ]
     message.at, message.withheld = time.time(), invocation.rewritten
     return message

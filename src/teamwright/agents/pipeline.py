@@ -12,8 +12,9 @@ from langgraph.types import Command, Overwrite, Send
 
 from teamwright.agents import revisions
 from teamwright.agents.base import Agent, Draft, Graph, Invocation, Revision
-from teamwright.agents.branches import joined, nest, node_name, run_graph, settled
+from teamwright.agents.branches import joined, nest, node_name, settled
 from teamwright.agents.invocation import delegate
+from teamwright.agents.own_graph import OwnGraph
 from teamwright.config.nodes import Each, Node, step_agents
 from teamwright.errors import RunError
 from teamwright.events import Answer, Progress
@@ -68,14 +69,15 @@ class Pipeline:
                 builder.add_node(name, _carry_out, input_schema=Part).add_edge(name, self._steps[number + 1])
                 members[name] = agents[agent]
             self._names.append(names)
-        self.graph = self._graph = nest(builder.compile(name=node.id), members)
+        self.graph = graph = nest(builder.compile(name=node.id), members)
+        self._own = OwnGraph(graph, self._steps[0], inputs=tuple(State.__annotations__))
 
     async def work(self, invocation: Invocation, revision: Revision | None) -> Draft:
         start = State(brief=invocation.task, revision=0, done=[])
         if revision:
             start["brief"] += f"\n\nThe last answer was:\n{as_text(revision.draft.answer.value)}\n\n{revision.feedback}"
             start["revision"] = revision.number
-        state = await run_graph(self._graph, self.node.id, start, invocation)
+        state = await self._own.run(start, invocation)
         done, last = _in_order(state["done"]), self.node.steps[-1]
         if isinstance(last, str):
             return Draft(Answer(value=done[0].answer.value, chain=[self.node.id, *done[0].answer.chain]), invocation)

@@ -10,8 +10,9 @@ from langgraph.types import Command, Overwrite, Send
 
 from teamwright.agents.base import Agent, Declined, Graph, Invocation
 from teamwright.agents.blueprint import Blueprint
-from teamwright.agents.branches import joined, nest, node_name, run_graph, settled
+from teamwright.agents.branches import joined, nest, node_name, settled
 from teamwright.agents.invocation import delegate
+from teamwright.agents.own_graph import OwnGraph
 from teamwright.agents.patterns import search
 from teamwright.agents.react import ReactAgent, Result, Thought, went_on
 from teamwright.config.config import Config
@@ -57,13 +58,14 @@ class Supervisor(ReactAgent):
             destinations = (self._name, END) if forwards else (self._name,)
             builder.add_node(name, self._carry_out, input_schema=Assignment, destinations=destinations)
         self.graph = nest(builder.compile(name=node.id), self.workers)
+        self._own = OwnGraph(self.graph, self._name, inputs=("thought",))
 
     def workers_in(self, config: Config) -> tuple[ToolDef, ...]:
         node = config.nodes[self.node.id]
         return tuple(_worker_as_tool(node, name, config.nodes, self._tools) for name in node.agents)
 
     async def loop(self, invocation: Invocation, thought: Thought) -> Thought:
-        state = await run_graph(self.graph, self.node.id, State(thought=thought, results=[]), invocation)
+        state = await self._own.run({"thought": thought}, invocation)
         return _with_results(state["thought"], state["results"])
 
     async def _route(self, state: State, runtime: Runtime[Invocation]) -> Command[Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -126,6 +127,7 @@ def _is_open(scope: Scope) -> bool:
     )
 
 
+@lru_cache(64)
 def _hostname(host: str) -> str:
     try:
         return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
@@ -133,6 +135,7 @@ def _hostname(host: str) -> str:
         return ""
 
 
+@lru_cache(64)
 def _is_loopback(name: str) -> bool:
     try:
         return ip_address(name.removeprefix("::ffff:")).is_loopback

@@ -101,7 +101,7 @@ class ModelSpec(ModelOptions):
     @property
     def acts(self) -> bool:
         """Whether a call can change something outside, through a hosted MCP tool."""
-        return any(without_mcp_servers(given) != given for given in (self.tools, self.options))
+        return any(without_mcp_servers(given) != given for given in (self.tools, self.options) if given)
 
     @property
     def speaks_openai(self) -> bool:

@@ -82,6 +82,7 @@ class JournalState:
         self.open_timers: dict[str, Timer] = {}
         self.artifacts: dict[str, ArtifactInfo] = {}
         self.tools_used: list[str] = []
+        self.has_hosted_calls = False
         self.doubts: defaultdict[str, list[tuple[ToolCall, ToolResult]]] = defaultdict(list)
         """By tool, the calls that did not succeed, but may have had their effect."""
         self.spent: defaultdict[tuple[str, str], float] = defaultdict(float)
@@ -117,6 +118,7 @@ class JournalState:
                 self.open_scopes.pop(event.scope, None)
             case ToolCall():
                 self.open_calls[event.call_id] = event
+                self.has_hosted_calls |= event.tool == keys.HOSTED
                 for scope in self.scopes[event.scope].lineage():
                     self.spent[scope.agent, "tool_calls"] += event.attempt == 0
                     scope.acted = scope.acted or not event.read_only
@@ -132,6 +134,7 @@ class JournalState:
                 self.unaccepted[event.scope] = event
             case Approval():
                 self.open_approvals[event.id] = event
+                self.has_hosted_calls |= event.tool == keys.HOSTED
             case Decision():
                 self.open_approvals.pop(event.approval_id, None)
             case Question():
