@@ -27,6 +27,37 @@ def test_a_worker_that_has_only_read_hands_back_to_the_supervisors_model(tmp_pat
     assert reply["run"]["agent"] == "b" and "Not mine." in reply["output"]
 
 
+def asks_and_hands_back(root, steps, boss=(), **b):
+    nodes = [agent("boss", agents=["a", "b"], **dict(boss)), agent("a", tools=["ask"]), agent("b", tools=["ask"], **b)]
+    script = {
+        "boss": [delegate("a", final=True), delegate("b", "Help.", final=True)],
+        "a": [call("ask", question="Which account?"), BACK],
+        "b": steps,
+    }
+    return serve(root, nodes, script, {"ask": {"builtin": "ask_user"}})
+
+
+@pytest.mark.parametrize("context", ["conversation", "task"])
+def test_what_the_user_told_it_reaches_the_supervisor_and_the_next_worker(tmp_path, context):
+    with asks_and_hands_back(tmp_path, [call("ask", question="Sure?"), say("Done.")], context=context) as client:
+        second = client.answer(client.ask("boss", "hi"), "The joint one.")
+        assert client.answer(second, "Yes.")["output"] == "Done."
+    told = "The user was asked: Which account?\nThey answered: The joint one."
+    assert results(client.model.seen("boss")[1])[0].endswith(told)
+    first, after_the_pause = client.model.seen("b")
+    assert first.messages[-1].text.endswith(f"Help.\n\n{told}")
+    assert after_the_pause.messages[: len(first.messages)] == first.messages
+
+
+def test_what_the_user_told_it_meets_the_supervisors_middleware_and_the_next_workers_guardrails(tmp_path):
+    pii = {"path": "langchain.agents.middleware.PIIMiddleware", "args": {"pii_type": "email"}}
+    guardrails = {"input": [{"type": "pattern", "match": "joint"}]}
+    with asks_and_hands_back(tmp_path, [], {"middleware": [pii]}, guardrails=guardrails) as client:
+        reply = client.answer(client.ask("boss", "hi"), "The joint one of ann@example.com")
+    assert results(client.model.seen("boss")[1])[0].endswith("The joint one of [REDACTED_EMAIL]")
+    assert reply["error"]["code"] == "guardrail_blocked" and not client.model.seen("b")
+
+
 def test_a_worker_that_has_acted_must_answer(tmp_path):
     script = {"boss": [delegate("a", final=True)], "a": [call("pay", amount=5), BACK, echo]}
     with serve(tmp_path, team(), script, TOOLS) as client:

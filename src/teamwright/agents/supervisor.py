@@ -8,6 +8,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite, Send
 
+from teamwright.agents import questions
 from teamwright.agents.base import Agent, Declined, Graph, Invocation
 from teamwright.agents.blueprint import Blueprint
 from teamwright.agents.branches import joined, nest, node_name, settled
@@ -176,6 +177,10 @@ async def _delegate(invocation: Invocation, thought: Thought, call: Call) -> Res
         return Result(call.id, f"Error: '{call.name}' needs a `task`, as text.")
     said_final = reading_of(arguments.get("final")) is True
     final = len(thought.calls) == 1 and (mode == "forward" or (mode == "auto" and said_final))
+    if thought.step > 1:
+        # In the task, it meets the next worker's guardrails and middleware, whatever that worker's type and context.
+        before = [reply for reply in state.scopes[invocation.scope].replies if reply.step < thought.step - 1]
+        task += await questions.told_to(invocation, (made.id for reply in before for made in reply.calls))
     shown = {"task": task, "final": final} if mode == "auto" else {"task": task}
     done = await delegate(invocation, call.name, call.id, shown, thought.via, final)
     answer = done.answer
@@ -183,7 +188,7 @@ async def _delegate(invocation: Invocation, thought: Thought, call: Call) -> Res
         said = (
             f"'{call.name}' handed this back as not its job: {answer.value}\nChoose another agent, or answer yourself."
         )
-        return Result(call.id, said)
+        return Result(call.id, said + await questions.told_to(invocation, [call.id]))
     review = state.unaccepted.get(call.id)
     warning = f"'{review.by}' rejected every version that it saw, last with: {review.feedback}\n" if review else ""
     said = done.note + warning + as_text(answer.value)
