@@ -1,20 +1,22 @@
 """What the adapters of all providers share."""
 
 import hashlib
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from teamwright.config.models import ModelSpec
-from teamwright.models.base import Prompt, Reply, ToolDef
+from teamwright.models.base import Finish, Prompt, Reply, ToolDef
 from teamwright.models.failures import CallFailed
 from teamwright.models.transcript import Transcript
 from teamwright.models.wire import valid_utf8
 from teamwright.text import Json, clean
 
-CUT = {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "pause_turn"}
-FILTERED = {"content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive", "error_toxic"}
-FILTERED |= {"safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety", "language"}
-NORMAL = {"stop", "stop_sequence", "end_turn", "end", "eos", "eos_token", "complete", "completed", "finished"}
-NORMAL |= {"tool_calls", "tool_call", "tool_use", "function_call"}
+_NORMAL = """stop stop_sequence end_turn end eos eos_token complete completed finished
+tool_calls tool_call tool_use function_call"""
+_CUT = "length max_tokens max_output_tokens model_length model_context_window_exceeded context_exceeded pause_turn"
+_FILTERED = """content_filter content_filtered refusal guardrail_intervened sensitive error_toxic
+safety recitation blocklist prohibited_content spii image_safety language"""
+_REASONS: dict[Finish, str] = {"stop": _NORMAL, "length": _CUT, "filtered": _FILTERED}
+FINISHES = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
 BOTCHED = {"malformed_function_call", "malformed_tool_use"}
 
 
@@ -51,15 +53,11 @@ def given_id(carry: Json | None) -> tuple[str, str]:
     return origin, id
 
 
-def finish_of(reason: Any) -> Literal["stop", "length", "filtered"]:
+def finish_of(reason: Any) -> Finish:
     """Any provider's finish reason in our terms. One that is not known may hide half an answer, so it fails."""
     word = str(reason).lower()
-    if word in NORMAL:
-        return "stop"
-    if word in CUT:
-        return "length"
-    if word in FILTERED:
-        return "filtered"
+    if word in FINISHES:
+        return FINISHES[word]
     said = f"gave up on its reply (finish reason '{word[:60]}')"
     raise CallFailed(said, "retry", advice="Try again.", botched=word in BOTCHED)
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from teamwright.config.models import ModelSpec
 from teamwright.events import Call, Usage
 
+Finish = Literal["stop", "length", "filtered"]
 SUMMARY_AGENT = "(summary)"
 """The `agent` of a prompt that asks for a summary of older turns. No node can have this id."""
 
@@ -59,7 +60,7 @@ class Reply:
     text: str = ""
     reasoning: str = ""
     calls: list[Call] = field(default_factory=list)
-    finish: Literal["stop", "length", "filtered"] = "stop"
+    finish: Finish = "stop"
     usage: Usage = field(default_factory=lambda: Usage(model_calls=1, input_tokens=None, output_tokens=None))
     model: str = ""
     carry: dict[str, Any] | None = None

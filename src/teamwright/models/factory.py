@@ -16,10 +16,11 @@ from teamwright.models.offline import OfflineAdapter
 from teamwright.models.openai.choosing import openai_adapter
 from teamwright.models.openai.moderation import MODERATION_MODEL, flagged
 from teamwright.models.providers import key_advice
-from teamwright.models.retrying import RetryingModel, explain
+from teamwright.models.retrying import RetryingModel
 from teamwright.models.transport import Endpoint, Transport
 from teamwright.secrets import Redactor, secrets_in
 from teamwright.settings import Settings
+from teamwright.text import clean, shorten
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 class Models:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._secrets = settings.secrets
         self._transport = Transport(settings.env)
         self._chat_models: list[BaseChatModel] = []
         self._behind: dict[int, Model] = {}
@@ -109,8 +109,8 @@ class Models:
     def _explain(self, chain: Iterable[ModelSpec], spec: ModelSpec, failure: CallFailed) -> str:
         if failure.status == 401:
             failure.advice = key_advice(spec, self._settings.env)
-        return explain(spec.model, failure, self._redactor(chain))
-
-    def _redactor(self, specs: Iterable[ModelSpec]) -> Redactor:
         fields = {"api_key", "base_url", "headers", "options", "tools"}
-        return Redactor(self._secrets | secrets_in([spec.model_dump(include=fields) for spec in specs]))
+        redact = Redactor(self._settings.secrets | secrets_in([link.model_dump(include=fields) for link in chain]))
+        detail = shorten(" ".join(redact(clean(failure.detail)).split()), 400).rstrip(".")
+        cause = f"{failure.reason}: {detail}" if detail else failure.reason
+        return redact(f"The model '{spec.model}' {cause}. {failure.advice}".strip())

@@ -18,8 +18,6 @@ from teamwright.models.overflow import with_less
 from teamwright.models.shaping import Shaper, without_tool_images
 from teamwright.models.sieve import CallAsText, Sieve
 from teamwright.models.transcript import Transcript
-from teamwright.secrets import Redactor
-from teamwright.text import clean, shorten
 
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120
@@ -163,8 +161,3 @@ def seconds_to_wait(spec: ModelSpec, failure: CallFailed, retries: int) -> float
     # The random part keeps calls that failed together from returning together.
     backoff: float = FIRST_WAIT_SECONDS * 2 ** min(retries, 4) * random.uniform(0.75, 1)
     return backoff if asked is None else asked * random.uniform(1, 1.1)
-
-
-def explain(model: str, failure: CallFailed, redact: Redactor) -> str:
-    detail = shorten(" ".join(redact(clean(failure.detail)).split()), 400).rstrip(".")
-    return redact(f"The model '{model}' {failure.reason}{': ' if detail else ''}{detail}. {failure.advice}".strip())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.exceptions import (
     ContextOverflowError,
@@ -12,24 +12,14 @@ from langchain_core.exceptions import (
 )
 from langchain_core.messages import AIMessage
 
-from teamwright.models.adapter import finish_of
+from teamwright.models.adapter import FINISHES, finish_of
+from teamwright.models.base import Finish
 from teamwright.models.failures import CallFailed, cut_off, refused, reported
 from teamwright.models.langchain.messages import blocks_of
 from teamwright.models.wire import loads
 
-Finish = Literal["stop", "length", "filtered"]
-
 FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 NOT_YET = ("finish_reason_unspecified", "not_finished", "null")
-# A provider's package may put its own reason in LangChain's words, which covers reasons that we do not know.
-NORMALIZED: dict[str, Finish] = {
-    "stop": "stop",
-    "tool_call": "stop",
-    "length": "length",
-    "context_exceeded": "length",
-    "refusal": "filtered",
-    "content_filter": "filtered",
-}
 # Other providers may never give a reason. Their packages raise `IncompleteStreamError` if they know better.
 ALWAYS_FINISH = ("anthropic", "azure_openai", "google_genai", "mistralai")
 
@@ -46,7 +36,8 @@ def finish(provider: str, pieces: Sequence[AIMessage]) -> Finish:
 
 def _finish(piece: AIMessage) -> Finish | None:
     metadata = piece.response_metadata
-    normalized = NORMALIZED.get(metadata.get("normalized_finish_reason", ""))
+    # A provider's package may put its own reason in LangChain's words, which covers reasons that we do not know.
+    normalized = FINISHES.get(metadata.get("normalized_finish_reason", ""))
     if normalized:
         return normalized
     reason = next(filter(None, map(metadata.get, FINISH_FIELDS)), None)

@@ -1,14 +1,9 @@
 """Tools that OpenAI runs on its side: web search, file search and remote MCP servers."""
 
-from teamwright.config.models import ModelSpec
 from teamwright.models.adapter import hosted_type
 from teamwright.models.base import Reply
 from teamwright.models.failures import CallFailed
 from teamwright.text import Json
-
-
-def hosted_tools(spec: ModelSpec) -> list[Json]:
-    return [_definition(tool) for tool in spec.tools]
 
 
 def check_outcome(items: list[Json], reply: Reply) -> None:
@@ -40,7 +35,7 @@ def check_outcome(items: list[Json], reply: Reply) -> None:
         raise CallFailed("could not run its hosted search", "retry", advice="Try again.", in_doubt=acted)
 
 
-def _definition(tool: Json) -> Json:
+def hosted_tool(tool: Json) -> Json:
     if tool["type"] != "mcp":
         return {**tool, "type": hosted_type(tool["type"])}
     if not any(str(tool.get(name) or "").strip() for name in ("server_url", "connector_id", "tunnel_id")):

@@ -8,7 +8,7 @@ from teamwright.events import Call, Usage
 from teamwright.models.adapter import Carrier, citations, finish_of, function_of, tool_choice, without_nulls
 from teamwright.models.base import ChatMessage, Prompt, Reply
 from teamwright.models.failures import cut_off, reported
-from teamwright.models.openai.hosted import check_outcome, hosted_tools
+from teamwright.models.openai.hosted import check_outcome, hosted_tool
 from teamwright.models.prices import metered
 from teamwright.models.transcript import Channel, Transcript
 from teamwright.models.transport import Transport, misshapen, openai_endpoint
@@ -48,7 +48,7 @@ class ResponsesAdapter:
     def _request(self, prompt: Prompt, stream: bool) -> Json:
         # Strict mode, the default here, would make every optional argument required.
         functions = [{"type": "function", **function_of(tool), "strict": False} for tool in prompt.tools]
-        tools = [*hosted_tools(self._spec), *functions]
+        tools = [*map(hosted_tool, self._spec.tools), *functions]
         choice = tool_choice(self._spec, prompt)
         if choice == {"type": "web_search"}:  # The API has no such choice, but two others mean the same.
             choice = {"type": "allowed_tools", "mode": "required", "tools": [choice]} if len(tools) > 1 else "required"
@@ -115,7 +115,8 @@ class ResponsesReader:
             elif kind == "response.output_item.done":
                 self._finished_items.append(event["item"])
             elif kind in ENDINGS:
-                self.whole({"output": None, **event["response"], **_abnormal_status(kind)})
+                abnormal = {} if kind == "response.completed" else {"status": kind.removeprefix("response.")}
+                self.whole({"output": None, **event["response"], **abnormal})
             elif kind == "error" or (kind is None and event.get("error")):
                 raise reported(event)
         self._transcript.flush()
@@ -155,10 +156,6 @@ class ResponsesReader:
         phase = next((item.get("phase") for item in items if _is_answer(item)), None)
         reply.carry = carrier.pack(without_nulls({"items": kept or None, "phase": phase}))
         return reply
-
-
-def _abnormal_status(ending: str) -> Json:
-    return {} if ending == "response.completed" else {"status": ending.removeprefix("response.")}
 
 
 def _call(item: Json) -> Call:
