@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes.gen_ai_attributes import GenAiProviderNameValues as Names
 from prometheus_client.parser import text_string_to_metric_families
 
-from teamwright.testing import TeamClient
+from teamwright.testing import ScriptedModel, TeamClient, say
 from tests.support.configs import write
 from tests.support.replicas import Obedient, Replica, begin, decide, make_project, reach, until
 
@@ -108,6 +108,28 @@ def test_spans_nest_across_a_pause_hold_no_content_and_are_sent_before_exit(tmp_
     assert all(span.start_time_unix_nano <= span.end_time_unix_nano for span in spans.values())
 
 
+@pytest.fixture
+def exporter(monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    return exporter
+
+
+def test_the_model_call_for_a_summary_is_in_the_trace_of_the_run_before_it(tmp_path, exporter):
+    write(tmp_path, models={"a": {"history_tokens": 500}})
+    with TeamClient(ScriptedModel({"a": [say("word " * 100)] * 4}), root=tmp_path) as team:
+        for _ in range(4):
+            team.ask("a", "Go on.", thread_id="t")
+        until(lambda: any("teamwright.summary" in span.attributes for span in exporter.get_finished_spans()))
+    spans = exporter.get_finished_spans()
+    (summary,) = (span for span in spans if "teamwright.summary" in span.attributes)
+    run_id = summary.attributes["teamwright.run.id"]
+    of_run = [span for span in spans if span.attributes.get("teamwright.run.id") == run_id]
+    assert len(of_run) == 3 and len({span.context.trace_id for span in of_run}) == 1
+    assert summary.name == "chat scripted" and "gen_ai.usage.input_tokens" in summary.attributes
+
+
 @pytest.mark.parametrize(
     ("entry", "name"),
     [
@@ -122,10 +144,7 @@ def test_spans_nest_across_a_pause_hold_no_content_and_are_sent_before_exit(tmp_
         ({"model": "first", "fallbacks": [{"provider": "xai", "model": "scripted"}]}, Names.X_AI),
     ],
 )
-def test_a_model_call_names_its_provider_as_the_conventions_do(tmp_path, monkeypatch, entry, name):
-    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+def test_a_model_call_names_its_provider_as_the_conventions_do(tmp_path, exporter, entry, name):
     write(tmp_path, models={"a": {"model": "scripted", **entry}})
     with TeamClient(Obedient(), root=tmp_path, env={"OPENAI_MODEL": ""}) as team:
         team.ask("a", "\nHello")

@@ -20,7 +20,7 @@ from teamwright.events import Answer, Message
 from teamwright.models.base import SUMMARY_AGENT, ChatMessage, Model, Prompt, Reply
 from teamwright.store import summaries, usage
 from teamwright.store.history import most_turns
-from teamwright.store.records import Exchange, Fold
+from teamwright.store.records import Exchange, Fold, RunRecord
 from teamwright.text import as_text, clean, shorten
 
 logger = logging.getLogger("teamwright")
@@ -52,7 +52,7 @@ class Summary:
     turns: list[Exchange]
     fold: Fold
 
-    async def write(self, owner: str, find_dead: FindDead, count: Callable[[Message], None]) -> None:
+    async def write(self, owner: str, find_dead: FindDead, count: Callable[[RunRecord, Message], None]) -> None:
         """`owner` is this process, and `count` is told of the model call. After a failure, a later turn tries again."""
         record, database = self.invocation.run.record, self.invocation.run.store.database
         write = partial(database.write, locks=f"thread {record.caller} {record.thread_id}")
@@ -69,7 +69,7 @@ class Summary:
                 await write(partial(summaries.release, run=record, fold=self.fold))
                 raise
             agent, seconds = self.invocation.id, time.perf_counter() - began
-            count(Message(agent=agent, step=0, model=reply.model, usage=reply.usage, seconds=seconds))
+            count(record, Message(agent=agent, step=0, model=reply.model, usage=reply.usage, seconds=seconds))
             estimate_usd = self._tab.answered(self.invocation.team.blueprint.config.models[agent], prompt, reply)
             await write(partial(self._store, reply=reply, chain=chain, estimate_usd=estimate_usd))
             if not _text_of(reply):

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from teamwright import __version__
 from teamwright.config.models import ModelSpec
-from teamwright.events import Checkpoint, Done, Event, Message, Route, Status, ToolResult, Usage
+from teamwright.events import Checkpoint, Done, Event, Message, Route, Status, ToolResult
 from teamwright.observe.work import Work
 from teamwright.store.records import RunRecord
 
@@ -48,6 +48,13 @@ class Spans:
             elif run.id in self._open:
                 self._add(run, event)
 
+    def summary(self, run: RunRecord, call: Message) -> None:
+        """The run's spans have ended, so this one stands beside them, under the request's."""
+        began, details = call.at - call.seconds, {"agent.name": call.agent, **_reply_details(call)}
+        span = self._start(run, "chat", call.model or "", began, trace.get_current_span(), details, SpanKind.CLIENT)
+        span.set_attribute("teamwright.summary", True)
+        _finish(span, call.at, None)
+
     def flush(self) -> None:
         if flush := getattr(trace.get_tracer_provider(), "force_flush", None):
             flush()
@@ -66,8 +73,7 @@ class Spans:
                     run, event.to, event.at, self._scope_span(run, event.scope, event.at)
                 )
             case Message(via="model" | "middleware" | "graph"):
-                details = {"request.model": event.model, "response.finish_reasons": [event.finish]}
-                self._call(run, event, "chat", event.model or "", details | _tokens(event.usage), SpanKind.CLIENT)
+                self._call(run, event, "chat", event.model or "", _reply_details(event), SpanKind.CLIENT)
             case ToolResult() if event.seconds is not None:
                 details = {"tool.name": event.tool, "tool.call.id": event.call_id, "tool.type": "function"}
                 self._call(run, event, "execute_tool", event.tool, details, SpanKind.INTERNAL)
@@ -135,8 +141,13 @@ def _uses_vertex(spec: ModelSpec) -> bool:
     return bool(spec.options.get("credentials") or spec.options.get("project"))
 
 
-def _tokens(usage: Usage) -> dict[str, Any]:
-    return {"usage.input_tokens": usage.input_tokens, "usage.output_tokens": usage.output_tokens}
+def _reply_details(reply: Message) -> dict[str, Any]:
+    return {
+        "request.model": reply.model,
+        "response.finish_reasons": [reply.finish],
+        "usage.input_tokens": reply.usage.input_tokens,
+        "usage.output_tokens": reply.usage.output_tokens,
+    }
 
 
 def _finish(span: Span, at: float, error: str | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from teamwright.errors import ConfigError, Problem
-from teamwright.events import Event
+from teamwright.events import Event, Message
 from teamwright.observe.work import Work
 from teamwright.settings import Settings
 from teamwright.store.records import RunRecord
@@ -34,6 +34,10 @@ class Tracing:
             self._spans = Spans(self._dispatcher)
         if self._spans:
             self._spans(run, events)
+
+    def summary(self, run: RunRecord, call: Message) -> None:
+        if self._spans:
+            self._spans.summary(run, call)
 
     async def aclose(self) -> None:
         """A server that a signal has stopped runs no exit handlers, which would send the last spans."""

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from teamwright.agents.base import Team
 from teamwright.callers import Caller, as_caller
 from teamwright.errors import Conflict, Forbidden, NotFound, RateLimited, RequestError, TooLarge, Unavailable
-from teamwright.events import FINISHED, Decision, Stored, TextDelta
+from teamwright.events import FINISHED, Decision, Message, Stored, TextDelta
 from teamwright.journal.state import JournalState
 from teamwright.journal.writer import Fenced
 from teamwright.observe.metrics import Metrics
@@ -53,6 +53,8 @@ class Dispatcher:
         """By run: the runs that this process works on or is about to."""
         self.summaries: set[asyncio.Task[None]] = set()
         """Those being written. They hold up neither their threads nor new runs."""
+        self.summary_observers: list[Callable[[RunRecord, Message], None]] = []
+        """Told of the model call for a summary, which no run's events hold."""
         self.draining = False
         self._settings, self._metrics = settings, metrics
         self._suspects = {crashes: asyncio.Semaphore(count) for crashes, count in SUSPECTS_AT_ONCE.items()}
@@ -306,11 +308,14 @@ class Dispatcher:
         finally:
             del self.attempts[run_id]
         for summary in attempt.summaries_due:
-            task = asyncio.create_task(
-                summary.write(self.scheduler.owner, self.scheduler.dead, self._metrics.count_call)
-            )
+            task = asyncio.create_task(summary.write(self.scheduler.owner, self.scheduler.dead, self._count_summary))
             self.summaries.add(task)
             task.add_done_callback(self.summaries.discard)
+
+    def _count_summary(self, run: RunRecord, call: Message) -> None:
+        self._metrics.count_call(call)
+        for observer in self.summary_observers:
+            observer(run, call)
 
 
 async def _until_progress(attempt: Attempt, work: asyncio.Future[None]) -> None:

@@ -88,6 +88,7 @@ class Host:
             tracing = Tracing(self.dispatcher, settings)
             stack.push_async_callback(tracing.aclose)
             self.dispatcher.hub.observers += [logs, self.metrics, tracing]
+            self.dispatcher.summary_observers.append(tracing.summary)
             await scheduler.start(self.dispatcher.advance)
             stack.push_async_callback(scheduler.aclose)
             self.timers = Timers(self.store.due, only_own=not self._recover)
