@@ -14,26 +14,33 @@ from tests.support.teams import write
 
 # It has a process of its own, since other tests import everything.
 PROGRAM = """
-import json, sys
+import gc, json, sys
 from sqlalchemy import Pool, event
+from teamwright.config.models import ModelSpec
+from teamwright.models.prices import metered
 from teamwright.testing import ScriptedModel, TeamClient, call, delegate, say
 
 statements = []
 event.listen(Pool, "connect", lambda connection, _: connection.set_trace_callback(statements.append))
 script = {"boss": [delegate("a", final=True)] * 2, "a": [call("lookup", key="bill"), say("Done.")] * 2}
 turns = []
-with TeamClient(ScriptedModel(script), root=sys.argv[1]) as team:
+with TeamClient(model := ScriptedModel(script), root=sys.argv[1]) as team:
+    gc.disable()
     for _ in range(2):
         start = len(statements)
         assert team.ask("boss", "Look it up.", identifier="sam")["output"] == "Done."
         turns.append(statements[start:])
+model.prompts.clear()  # They refer to their runs.
+
+cost = metered(ModelSpec(model="gpt-4o-mini"), 100, 10).cost_usd
+kept = {name: sum(type(one).__name__ == name for one in gc.get_objects()) for name in ("Run", "ModelInfo")}
 modules = list(sys.modules)
 
 # What was left out is whole for code that wants it.
 import langgraph.runtime, langgraph_sdk.auth.types, langsmith.types.run_select_field
 assert langgraph_sdk.get_client and langgraph_sdk.auth.types.BaseUser is langgraph.runtime.BaseUser
 assert langsmith.types.Run and langsmith.types.run_select_field.RunSelectField
-print(json.dumps({"modules": modules, "turns": turns}))
+print(json.dumps(dict(modules=modules, turns=turns, cost=cost, kept=kept)))
 """
 UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jwt langchain langchain_openai lxml markdown_it mcp numpy openai
 openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer standardwebhooks typer
@@ -75,3 +82,12 @@ def test_a_turn_runs_only_the_statements_that_every_team_needs(served):
     first, second = map(kinds_of, served["turns"])
     assert first == {"INSERT tw_threads", "INSERT tw_runs", "INSERT tw_events", "INSERT tw_usage", "UPDATE tw_runs"}
     assert second - first == {"UPDATE tw_threads", "SELECT tw_runs", "SELECT tw_summaries", "SELECT tw_files"}
+
+
+def test_a_finished_run_is_freed_without_a_collection(served):
+    assert served["kept"]["Run"] == 0
+
+
+def test_only_the_prices_of_its_own_models_are_kept(served):
+    assert served["cost"] > 0
+    assert served["kept"]["ModelInfo"] == 1

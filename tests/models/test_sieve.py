@@ -1,5 +1,7 @@
 """Thinking and calls that a server leaves in the text."""
 
+import weakref
+
 import pytest
 
 from teamwright.errors import ModelError
@@ -171,3 +173,11 @@ async def test_a_known_thinker_has_nothing_taken_back_even_after_a_bare_call(wir
     for _ in range(2):
         await model.reply(question(tools=[LOOKUP]), ear)
     assert ("".join(ear.texts), ear.restarts) == ("It is 42.", 0)
+
+
+def test_it_lets_go_of_its_listener_without_a_collection():
+    ear = Ear()
+    sieve, left = Sieve(ear, (), expect_thinking=False), weakref.ref(ear)
+    sieve.text("Hello")
+    del sieve, ear
+    assert left() is None

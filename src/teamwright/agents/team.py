@@ -12,6 +12,7 @@ from teamwright.agents.supervisor import Supervisor
 from teamwright.config.nodes import Node
 from teamwright.models.base import Model
 from teamwright.models.factory import Models
+from teamwright.models.prices import look_up
 from teamwright.secrets import Redactor
 from teamwright.settings import Settings
 from teamwright.store.records import CHARS_PER_TOKEN
@@ -31,6 +32,9 @@ def build_team(
     models, config = Models(settings), blueprint.config
     remotes: dict[str, Remote] = {}
     input_filters: dict[str, InputFilter] = {}
+    if not model:
+        chains = (link for spec in config.models.values() for link in (spec, *spec.fallbacks))
+        look_up(link for link in chains if not (link.offline or link.price))
 
     @cache
     def model_for(name: str) -> Model:

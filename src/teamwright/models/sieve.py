@@ -39,7 +39,8 @@ class Sieve:
         self._reset()
 
     def _reset(self) -> None:
-        self._take: Callable[[str], None] = self._begin
+        # Not a bound method: that cycle would keep the listener, and its whole run, until the next collection.
+        self._take: Callable[[Sieve, str], None] = Sieve._begin
         self._held = ""
         self._said: list[str] = []
         self._has_reasoned = False
@@ -51,7 +52,7 @@ class Sieve:
         self._reset()
 
     def text(self, delta: str) -> None:
-        self._take(delta)
+        self._take(self, delta)
 
     def reasoning(self, delta: str) -> None:
         if self._listener and delta:
@@ -76,7 +77,7 @@ class Sieve:
             self.restart()
             self.reasoning(reply.reasoning)
             said = ""
-        elif self._take == self._think:
+        elif self._take == Sieve._think:
             self.reasoning(self._held)
         elif not self._has_thought:
             self.reasoning(thinking)
@@ -94,14 +95,14 @@ class Sieve:
         if begun.startswith(OPENING) and not self._has_thought:
             inside = begun.removeprefix(OPENING)
             # A sentence about the tag may begin with it too.
-            self._go_on(self._think if inside[0] in "\r\n<" or inside[0].isalnum() else self._hold, inside.lstrip())
+            self._go_on(Sieve._think if inside[0] in "\r\n<" or inside[0].isalnum() else Sieve._hold, inside.lstrip())
         elif self._expect_thinking and not self._has_reasoned:
-            self._go_on(self._await_closing, self._held)
+            self._go_on(Sieve._await_closing, self._held)
         elif not self._may_be_bare_call(begun):
-            self._go_on(self._answer, self._held)
+            self._go_on(Sieve._answer, self._held)
         elif len(begun) >= BARE_CALL_HEAD:
             is_call = markup.names_a_tool(begun[:BARE_CALL_HEAD], self._tools)
-            self._go_on(self._hold if is_call else self._answer, self._held)
+            self._go_on(Sieve._hold if is_call else Sieve._answer, self._held)
 
     def _may_be_bare_call(self, begun: str) -> bool:
         if not self._tools:
@@ -116,7 +117,7 @@ class Sieve:
         # After a backtick, the next character shows whether the tag is quoted.
         if end >= 0 and not held.endswith(f"`{CLOSING}"):
             self.reasoning(held[:end].rstrip())
-            self._go_on(self._begin, held[end + len(CLOSING) :])
+            self._go_on(Sieve._begin, held[end + len(CLOSING) :])
             return
         sure = max(0, len(held) - len(CLOSING) - 1)
         if "`" in held[max(0, sure - len(CLOSING)) : sure]:
@@ -133,7 +134,7 @@ class Sieve:
         if rest != self._held and rest:
             self._has_thought = True
             self.reasoning(thinking)
-            self._go_on(self._begin, rest)
+            self._go_on(Sieve._begin, rest)
 
     def _answer(self, delta: str) -> None:
         if self._held or "<" in delta or "[" in delta:
@@ -148,7 +149,7 @@ class Sieve:
         marker = MARKER.search(text)
         if marker:
             self._say(text[: marker.start()])
-            self._take = self._hold
+            self._take = Sieve._hold
             return
         begun = MARKER_BEGUN.search(text)
         if begun and any(whole.startswith(begun[0]) for whole in MARKERS):
@@ -158,9 +159,9 @@ class Sieve:
     def _hold(self, delta: str) -> None:
         """Only the whole text tells markup from a mention of it."""
 
-    def _go_on(self, take: Callable[[str], None], text: str) -> None:
+    def _go_on(self, take: Callable[["Sieve", str], None], text: str) -> None:
         self._take, self._held = take, ""
-        take(text)
+        take(self, text)
 
     def _say(self, text: str) -> None:
         if self._listener and text:

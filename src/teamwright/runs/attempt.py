@@ -51,6 +51,8 @@ class Attempt:
             if self._playing:
                 self._playing.cancel()
             self.run.spending.close()
+            # They refer back to the run, whose files and history would then stay until the next collection.
+            self.run.summarisers.clear()
             self._hub.forget(self.run.record.id)
 
     def give_up(self) -> None:

@@ -18,6 +18,7 @@ from teamwright.store.tables import REVISION, metadata
 
 READERS = 4
 LOCK_WAIT_SECONDS = 8
+CACHE_KIB = 256
 MIGRATION_LOCK = 0x7465616D
 # A database that vanishes from the network is noticed in about 15 seconds. The URL may override these.
 POSTGRES_OPTIONS = {
@@ -108,6 +109,8 @@ def _open_sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA synchronous=FULL")
         # Erasure could otherwise not reach text that was deleted before it.
         connection.execute("PRAGMA secure_delete=ON")
+        # The default is 2 MB for each connection. The system caches the file too, and a commit empties the readers'.
+        connection.execute(f"PRAGMA cache_size=-{CACHE_KIB}")
 
     # Switching to WAL does not wait for other processes that are starting at the same moment.
     with FileLock(f"{path}-setup"), engine.connect() as connection:
