@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from teamwright.config.draft import Draft
-from teamwright.config.nodes import Node
+from teamwright.config.nodes import Node, callers_of
 
 
 def admits(allow: Collection[str] | None, roles: Collection[str]) -> bool:
@@ -16,10 +16,7 @@ def hidden_agents(nodes: Mapping[str, Node], roles: Collection[str]) -> dict[str
     A supervisor can do without a worker. A pipeline cannot skip a step, nor an author its review.
     """
     hidden: dict[str, str | None] = {name: None for name, node in nodes.items() if not admits(node.allow, roles)}
-    above: dict[str, list[str]] = {}
-    for name, node in nodes.items():
-        for callee in node.callees:
-            above.setdefault(callee, []).append(name)
+    above = callers_of(nodes)
     waiting = list(hidden)
     while waiting:
         name = waiting.pop(0)

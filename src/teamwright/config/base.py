@@ -4,12 +4,22 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 NAME = re.compile(r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")
 DAY = 86_400
 YEAR = 366 * DAY
 RESERVED_NAMES = ("final_answer", "hand_back", "defaults")
+NO_WEB_URL = "should be a URL that starts with http:// or https://"
 
 
 class Spec(BaseModel):
@@ -29,9 +39,18 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def web_url(text: str) -> str:
-    if not re.fullmatch(r"https?://\S+", text) or not urlsplit(text).hostname or urlsplit(text).port == 0:
-        raise ValueError("should be a URL that starts with https:// or http://")
+def is_web_url(text: str, *, may_pick_port: bool = False) -> bool:
+    """Port 0 is no address to call, but lets a listener pick a free one."""
+    try:
+        parts = urlsplit(text)
+        return bool(re.fullmatch(r"(?i)https?://\S+", text) and parts.hostname and (parts.port != 0 or may_pick_port))
+    except ValueError:  # The port is no number, or a bracket is not closed.
+        return False
+
+
+def _web_url(text: str) -> str:
+    if not is_web_url(text):
+        raise ValueError(NO_WEB_URL)
     return text
 
 
@@ -55,6 +74,7 @@ Whole = Annotated[int, Field(ge=0), NotBoolean]
 Positive = Annotated[float, Field(gt=0), NotBoolean]
 Amount = Annotated[float, Field(ge=0), NotBoolean]
 NonBlank = Annotated[str, AfterValidator(_not_blank)]
+WebUrl = Annotated[str, AfterValidator(_web_url)]
 Roles = Annotated[list[NonBlank], Field(min_length=1)]
 # Names are checked with the references, so that a bad one does not also break everything that points to it.
 Name = Annotated[str, WithJsonSchema({"type": "string", "pattern": NAME.pattern})]
@@ -70,4 +90,6 @@ Expiry = Annotated[
     Annotated[Positive, Field(le=YEAR)] | None,
     Field(description="How long an approval stays open. It is then rejected. If unset: for ever."),
 ]
+# Picks one branch of a union, so that a bad value gets one error and not one for each branch.
+OBJECT_OR_PLAIN = Discriminator(lambda value: "<object>" if isinstance(value, dict | Spec) else "<plain>")
 Regex = Annotated[re.Pattern[str], _regex(re.IGNORECASE), WithJsonSchema({"type": "string"})]

@@ -7,7 +7,7 @@ from typing import Any
 
 from teamwright.config.entries import unknown_key
 from teamwright.config.report import Place, Trail
-from teamwright.config.schema import SHORTHAND, ShorthandError, from_shorthand, validator_class
+from teamwright.config.schema import SHORTHAND, from_shorthand, validator_class
 from teamwright.config.schema_patterns import pattern_problem
 from teamwright.errors import nearest
 from teamwright.text import shorten
@@ -78,12 +78,22 @@ def output_schema(written: dict[str, Any], place: Place, *, closed: bool) -> dic
 
 
 def _shorthand(written: dict[str, Any], place: Place, *, closed: bool) -> dict[str, Any] | None:
-    try:
-        return from_shorthand(written, closed=closed)
-    except ShorthandError as error:
-        for trail, message in error.problems:
-            (place / trail).problem(message)
-        return None
+    return from_shorthand(written, closed=closed) if _check_shorthand(written, place) else None
+
+
+def _check_shorthand(short: Any, place: Place) -> bool:
+    if isinstance(short, dict):
+        sound = [_check_shorthand(kind, place / name) for name, kind in short.items()]
+        return all(sound)
+    if isinstance(short, list) and len(short) == 1:
+        return _check_shorthand(short[0], place / 0)
+    if not isinstance(short, str):
+        place.problem('should be a type such as "string", an object of types, or a list of one type.')
+        return False
+    word = short.removesuffix("?")
+    if word not in SHORTHAND:
+        place.problem(f"unknown type '{shorten(short, 80)}'. {nearest(word, SHORTHAND)}")
+    return word in SHORTHAND
 
 
 def check_schema(schema: dict[str, Any], place: Place, also: tuple[str, ...] = ()) -> bool:
@@ -136,17 +146,22 @@ def _check_pattern(pattern: str, place: Place) -> None:
 
 
 def _check_reference(schema: dict[str, Any], reference: str, place: Place) -> None:
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
 
     if not reference.startswith("#"):
         place.problem(f"{place.show(reference)} is outside this schema and is never fetched. Copy it into $defs.")
         return
     try:
-        Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
+        referred(schema, reference)
     except (Unresolvable, AttributeError, TypeError, ValueError):
         place.problem(f"{place.show(reference)} points to nothing in this schema.")
+
+
+def referred(schema: dict[str, Any], reference: str) -> Any:
+    from referencing import Registry
+    from referencing.jsonschema import DRAFT202012
+
+    return Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference).contents
 
 
 def subschemas(schema: Any, trail: Trail = (), only: tuple[str, ...] = ()) -> Iterator[tuple[Trail, dict[str, Any]]]:

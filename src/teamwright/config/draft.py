@@ -7,7 +7,7 @@ from typing import Any, get_args
 from teamwright.config.base import NAME, RESERVED_NAMES
 from teamwright.config.entries import Entry, S, closest, parse, unknown_key
 from teamwright.config.models import ModelEntry
-from teamwright.config.nodes import Node
+from teamwright.config.nodes import Node, Step
 from teamwright.config.pasted import SECTIONS, in_our_words
 from teamwright.config.reading import read_file
 from teamwright.config.report import Place, Report
@@ -41,6 +41,14 @@ class Draft:
         """Reports a name that should have been defined in one of `files`."""
         if self.incomplete.isdisjoint(files):
             place.problem(f"unknown {kind} {place.show(name)}. {nearest(name, valid)}")
+
+    def last_steps(self, step: Step) -> list[Step]:
+        """The step and, for as long as that is a pipeline, its last step. In a cycle, the list ends on a pipeline."""
+        steps = [step]
+        while isinstance(step, str) and step in self.nodes and self.nodes[step].spec.steps and step not in steps[:-1]:
+            step = self.nodes[step].spec.steps[-1]
+            steps.append(step)
+        return steps
 
 
 def read_draft(settings: Settings, report: Report) -> Draft:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from teamwright.config.base import Spec
+from teamwright.config.base import NO_WEB_URL, Spec, is_web_url
 from teamwright.config.report import Place, Trail
 from teamwright.errors import nearest
 
@@ -82,6 +82,12 @@ def unknown_key(place: Place, valid: Iterable[str]) -> str | None:
     meant = closest(key, names)
     place.problem(f"unknown key {key[:80]!r}. {nearest(meant or key, names)}")
     return meant
+
+
+def check_url(url: str | None, place: Place, *, may_pick_port: bool = False) -> None:
+    """For keys that are checked after parsing, since they may be left empty or belong to a disabled entry."""
+    if url and not is_web_url(url, may_pick_port=may_pick_port):
+        place.problem(f"{NO_WEB_URL}.")
 
 
 def closest(key: str, names: Iterable[str]) -> str | None:

@@ -1,11 +1,10 @@
 """Checks openai_config.json and gives each agent and prompt tool its model and prompt."""
 
-import re
 from functools import partial
 from typing import Any
 
 from teamwright.config.draft import NODES, TOOLS, Draft
-from teamwright.config.entries import Entry
+from teamwright.config.entries import Entry, check_url
 from teamwright.config.includes import IncludeError, Includes
 from teamwright.config.merging import merge
 from teamwright.config.models import ModelEntry, ModelSpec
@@ -16,7 +15,6 @@ from teamwright.errors import nearest
 from teamwright.settings import Settings
 
 PROMPT_SOURCES = (*PROMPT_KEYS, "prompt_file")
-HTTP_URL = re.compile(r"https?://[^\s/]+\S*", re.IGNORECASE)
 
 
 class ModelEntries:
@@ -81,10 +79,9 @@ class ModelEntries:
         # A pipeline calls no model, but an entry for every agent is a natural thing to write.
         if name != "defaults" and name not in users and name not in draft.nodes:
             draft.unknown(entry.place, "agent or tool", name, ["defaults", *users, *draft.tools], NODES, TOOLS)
-        fallbacks = [(spec, entry.place / "fallbacks" / index) for index, spec in enumerate(entry.spec.fallbacks)]
-        for spec, place in [(entry.spec, entry.place), *fallbacks]:
-            if spec.base_url and not HTTP_URL.fullmatch(spec.base_url):
-                (place / "base_url").problem("should be a URL that starts with http:// or https://.")
+        check_url(entry.spec.base_url, entry.place / "base_url")
+        for index, fallback in enumerate(entry.spec.fallbacks):
+            check_url(fallback.base_url, entry.place / "fallbacks" / index / "base_url")
 
     def _prompt(self, name: str, entry: Entry[ModelEntry]) -> PromptTemplate | None:
         keys = [key for key in PROMPT_SOURCES if getattr(entry.spec, key) is not None]

@@ -1,10 +1,23 @@
 """nodes.json: the agents and how they work together."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag
 
-from teamwright.config.base import By, Count, Expiry, Name, NonBlank, Positive, Regex, Roles, Spec, web_url
+from teamwright.config.base import (
+    OBJECT_OR_PLAIN,
+    By,
+    Count,
+    Expiry,
+    Name,
+    NonBlank,
+    Positive,
+    Regex,
+    Roles,
+    Spec,
+    WebUrl,
+)
 
 
 class Each(Spec):
@@ -89,7 +102,6 @@ class MiddlewareSpec(Spec):
 
 
 def _shape(value: Any) -> str:
-    """Picks one branch of a union, so that a bad value gets one error and not one for each branch."""
     return "<list>" if isinstance(value, list) else "<object>" if isinstance(value, dict | Spec) else "<text>"
 
 
@@ -100,8 +112,7 @@ Step = Annotated[
     Discriminator(_shape),
 ]
 Middleware = Annotated[
-    Annotated[NonBlank, Tag("<text>")] | Annotated[MiddlewareSpec, Tag("<object>")],
-    Discriminator(lambda value: "<object>" if _shape(value) == "<object>" else "<text>"),
+    Annotated[NonBlank, Tag("<plain>")] | Annotated[MiddlewareSpec, Tag("<object>")], OBJECT_OR_PLAIN
 ]
 
 
@@ -116,10 +127,7 @@ class NodeApproval(Spec):
     expires_seconds: Expiry = None
 
 
-Approval = Annotated[
-    Annotated[bool, Tag("<flag>")] | Annotated[NodeApproval, Tag("<object>")],
-    Discriminator(lambda value: "<object>" if _shape(value) == "<object>" else "<flag>"),
-]
+Approval = Annotated[Annotated[bool, Tag("<plain>")] | Annotated[NodeApproval, Tag("<object>")], OBJECT_OR_PLAIN]
 
 
 class Node(Spec):
@@ -138,7 +146,7 @@ class Node(Spec):
     graph_path: NonBlank | None = Field(
         default=None, description="Graphs: the import path of a LangGraph graph whose state has `messages`."
     )
-    url: Annotated[str, AfterValidator(web_url)] | None = Field(
+    url: WebUrl | None = Field(
         default=None, repr=False, description="Remotes: the address of an A2A agent, or of its card."
     )
     headers: dict[str, str] = Field(
@@ -228,3 +236,11 @@ class Node(Spec):
     def callees(self) -> list[str]:
         """Its children and its reviewer."""
         return [*self.children, self.review.by] if self.review else self.children
+
+
+def callers_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
+    callers: dict[str, list[str]] = {}
+    for name, node in nodes.items():
+        for callee in node.callees:
+            callers.setdefault(callee, []).append(name)
+    return callers

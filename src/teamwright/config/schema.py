@@ -1,12 +1,11 @@
 """JSON Schemas that check arguments, results and answers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from teamwright.config.readings import plainly_read
 from teamwright.config.schema_patterns import TooSlow, shared_time, with_patterns
-from teamwright.errors import nearest
 from teamwright.text import Json, check_storable, clean, shorten
 
 if TYPE_CHECKING:
@@ -71,15 +70,18 @@ class Schema:
 
     @cached_property
     def _validator(self) -> "Validator":
-        from referencing import Registry
-
-        # With an empty registry, a remote $ref is never fetched.
-        return validator_class(self.whole)(without_dialect(self.whole), registry=Registry())
+        return validator_of(self.whole)
 
 
-def without_dialect(json_schema: Json) -> Json:
-    """With `$schema`, a reference to the top would go back to the standard validator."""
-    return {key: value for key, value in json_schema.items() if key != "$schema"}
+def validator_of(json_schema: Json, extend: Callable[[Any], Any] = lambda standard: standard) -> "Validator":
+    """`extend` makes another class of validator from the schema's own."""
+    from referencing import Registry
+
+    # With `$schema`, a reference to the top would go back to the standard validator.
+    bare = {key: value for key, value in json_schema.items() if key != "$schema"}
+    # With an empty registry, a remote $ref is never fetched.
+    validator: Validator = extend(validator_class(json_schema))(bare, registry=Registry())
+    return validator
 
 
 def validator_class(json_schema: dict[str, Any]) -> "type[Validator]":
@@ -105,38 +107,13 @@ def dotted(path: Iterable[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
 
 
-class ShorthandError(ValueError):
-    """Lists each field whose type is not shorthand, with the reason."""
-
-    def __init__(self, problems: list[tuple[tuple[str | int, ...], str]]) -> None:
-        super().__init__("; ".join(f"{dotted(path)}: {message}" for path, message in problems))
-        self.problems = problems
-
-
-def from_shorthand(fields: dict[str, Any], *, closed: bool = True) -> dict[str, Any]:
+def from_shorthand(short: Any, *, closed: bool = True) -> Json:
     """The JSON Schema of `{"name": "string", "tags": ["string"], "note": "string?"}`. Closed: no other fields."""
-    problems: list[tuple[tuple[str | int, ...], str]] = []
-
-    def convert(short: Any, path: tuple[str | int, ...]) -> dict[str, Any]:
-        if isinstance(short, dict):
-            schema = {"type": "object", "properties": {key: convert(v, (*path, key)) for key, v in short.items()}}
-            required = [key for key, kind in short.items() if not (isinstance(kind, str) and kind.endswith("?"))]
-            return (
-                schema
-                | ({"required": required} if required else {})
-                | ({"additionalProperties": False} if closed else {})
-            )
-        if isinstance(short, list) and len(short) == 1:
-            return {"type": "array", "items": convert(short[0], (*path, 0))}
-        if not isinstance(short, str):
-            problems.append((path, 'should be a type such as "string", an object of types, or a list of one type.'))
-        elif (word := short.removesuffix("?")) in SHORTHAND:
-            return dict(SHORTHAND[word])
-        else:
-            problems.append((path, f"unknown type '{shorten(short, 80)}'. {nearest(word, SHORTHAND)}"))
-        return {}
-
-    schema = convert(fields, ())
-    if problems:
-        raise ShorthandError(problems)
-    return schema
+    if isinstance(short, str):
+        return dict(SHORTHAND[short.removesuffix("?")])
+    if isinstance(short, list):
+        return {"type": "array", "items": from_shorthand(short[0], closed=closed)}
+    fields = {name: from_shorthand(kind, closed=closed) for name, kind in short.items()}
+    required = [name for name, kind in short.items() if not (isinstance(kind, str) and kind.endswith("?"))]
+    schema: Json = {"type": "object", "properties": fields}
+    return schema | ({"required": required} if required else {}) | ({"additionalProperties": False} if closed else {})

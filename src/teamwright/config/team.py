@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from teamwright.config.declared import json_types
 from teamwright.config.draft import NODES, TOOLS, Draft
 from teamwright.config.entries import Entry
-from teamwright.config.nodes import Each, Node
+from teamwright.config.nodes import Each, Node, Step, callers_of
 from teamwright.config.report import Place
 from teamwright.config.schema import Schema
 from teamwright.config.tools import split_listed
@@ -124,17 +124,9 @@ def _check_steps(draft: Draft, entry: Entry[Node], schemas: Mapping[str, Schema]
             _check_each(draft, step.each, entry.spec.steps[index - 1], place / "each", schemas)
 
 
-def _check_each(
-    draft: Draft, field: str, previous: str | list[str] | Each, place: Place, schemas: Mapping[str, Schema]
-) -> None:
-    seen = set()
-    while isinstance(previous, str) and previous in draft.nodes and draft.nodes[previous].spec.steps:
-        if previous in seen:
-            return
-        if previous in schemas:
-            break
-        seen.add(previous)
-        previous = draft.nodes[previous].spec.steps[-1]
+def _check_each(draft: Draft, field: str, step: Step, place: Place, schemas: Mapping[str, Schema]) -> None:
+    steps = draft.last_steps(step)
+    previous = next((name for name in steps if isinstance(name, str) and name in schemas), steps[-1])
     if not isinstance(previous, str):
         place.problem(f"the previous step ends in several answers, so there is no one '{field}' to fan out over.")
     elif previous in schemas:
@@ -187,10 +179,7 @@ def public_agents(nodes: Mapping[str, Node]) -> frozenset[str]:
     hidden = at_or_below(
         nodes, [*gated, *(child for name in guarded for child in nodes[name].children)], reviewers=False
     )
-    callers: dict[str, list[str]] = {}
-    for name, node in nodes.items():
-        for callee in node.callees:
-            callers.setdefault(callee, []).append(name)
+    callers = callers_of(nodes)
     try:
         for name in TopologicalSorter(callers).static_order():
             if name in callers and all(caller in hidden or caller in guarded for caller in callers[name]):

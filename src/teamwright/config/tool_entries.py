@@ -5,8 +5,7 @@ from typing import Any
 
 from teamwright.config.declared import check_schema, field_names, output_schema
 from teamwright.config.draft import Draft
-from teamwright.config.entries import Entry
-from teamwright.config.model_entries import HTTP_URL
+from teamwright.config.entries import Entry, check_url
 from teamwright.config.report import Place
 from teamwright.config.schema import Schema
 from teamwright.config.tools import McpServer, OAuth, ToolGroup, ToolPolicy, ToolSpec, condition_of
@@ -17,21 +16,11 @@ CALLER_TEMPLATE = re.compile(r"\{\{-?\s*(user|caller|identifier)\b")
 
 
 def answer_schemas(draft: Draft) -> dict[str, Schema]:
-    schemas = {name: _answer_schema(entry, _ends_in_several(draft, name)) for name, entry in draft.answers.items()}
+    schemas = {name: _answer_schema(entry, draft) for name, entry in draft.answers.items()}
     return {name: Schema(schema) for name, schema in schemas.items() if schema is not None}
 
 
-def _ends_in_several(draft: Draft, name: str) -> bool:
-    """A pipeline's schema goes to the agent of its last step."""
-    last: object = name
-    seen = set()
-    while isinstance(last, str) and last in draft.nodes and last not in seen and draft.nodes[last].spec.steps:
-        seen.add(last)
-        last = draft.nodes[last].spec.steps[-1]
-    return not isinstance(last, str)
-
-
-def _answer_schema(entry: Entry[ToolSpec], several: bool) -> dict[str, Any] | None:
+def _answer_schema(entry: Entry[ToolSpec], draft: Draft) -> dict[str, Any] | None:
     spec, place = entry.spec, entry.place / "output_schema"
     for key in sorted(spec.model_fields_set - ANSWER_KEYS):
         fix = "Set 'approval' in nodes.json" if key == "approval" else "Remove the key"
@@ -40,7 +29,8 @@ def _answer_schema(entry: Entry[ToolSpec], several: bool) -> dict[str, Any] | No
         )
     if spec.output_schema is None:
         return None
-    if several:
+    # A pipeline's schema goes to the agent of its last step.
+    if not isinstance(draft.last_steps(spec.name)[-1], str):
         place.problem(f"the last step of '{spec.name}' gives several answers. Add a step of one agent to join them.")
         return None
     schema = output_schema(spec.output_schema, place, closed=True)
@@ -68,8 +58,7 @@ def check_server(entry: Entry[McpServer]) -> None:
             (place / "type").problem(f"'{server.type}' does not apply to a server with a '{transport}'.")
     elif entry.lost.isdisjoint(("command", "url")):
         place.problem("needs a 'command' to start or a 'url' to reach.")
-    if server.url and not HTTP_URL.fullmatch(server.url):
-        (place / "url").problem("should be a URL that starts with http:// or https://.")
+    check_url(server.url, place / "url")
     if server.oauth:
         _check_oauth(server.oauth, place / "oauth")
         if "authorization" in map(str.lower, server.headers):
@@ -82,9 +71,8 @@ def _check_oauth(oauth: OAuth, place: Place) -> None:
         place.problem("has a 'client_secret', so it needs a 'client_id'.")
     if oauth.client_id and not oauth.issuer:
         place.problem("needs the 'issuer' that the client is registered with, so that its secret goes nowhere else.")
-    for key in ("issuer", "redirect_uri"):
-        if getattr(oauth, key) and not HTTP_URL.fullmatch(getattr(oauth, key)):
-            (place / key).problem("should be a URL that starts with http:// or https://.")
+    check_url(oauth.issuer, place / "issuer")
+    check_url(oauth.redirect_uri, place / "redirect_uri", may_pick_port=True)
 
 
 def check_policies(group: ToolGroup, place: Place) -> None:

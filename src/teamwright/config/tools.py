@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field, Tag
 
-from teamwright.config.base import Amount, By, Count, Expiry, Name, NonBlank, Positive, Roles, Spec
+from teamwright.config.base import OBJECT_OR_PLAIN, Amount, By, Count, Expiry, Name, NonBlank, Positive, Roles, Spec
 from teamwright.config.schema import Schema
 
 
@@ -19,10 +19,7 @@ class ApprovalRule(Spec):
     expires_seconds: Expiry = None
 
 
-Approval = Annotated[
-    Annotated[bool, Tag("<flag>")] | Annotated[ApprovalRule, Tag("<object>")],
-    Discriminator(lambda value: "<object>" if isinstance(value, dict | ApprovalRule) else "<flag>"),
-]
+Approval = Annotated[Annotated[bool, Tag("<plain>")] | Annotated[ApprovalRule, Tag("<object>")], OBJECT_OR_PLAIN]
 
 
 class ToolPolicy(Spec):

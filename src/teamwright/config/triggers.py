@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from teamwright.callers import HOOK_PREFIX, SCHEDULE_PREFIX, Caller
-from teamwright.config.base import Name, NonBlank, Spec, web_url
+from teamwright.config.base import Name, NonBlank, Spec, WebUrl
 from teamwright.config.prompts import PromptTemplate
 from teamwright.errors import nearest
 from teamwright.events import SETTLED, RunStatus
@@ -111,7 +111,7 @@ class Hook(Trigger):
 class Receiver(Spec):
     """An address that is told when a run waits or ends."""
 
-    url: Annotated[str, AfterValidator(web_url)] = Field(repr=False, description="Where to POST.")
+    url: WebUrl = Field(repr=False, description="Where to POST.")
     secret: NonBlank | None = Field(default=None, repr=False, description="Signs each request: `whsec_` and base64.")
     on: list[Annotated[str, AfterValidator(_status), WithJsonSchema({"type": "string", "enum": STATUSES})]] = Field(
         min_length=1, description="The statuses to tell of."

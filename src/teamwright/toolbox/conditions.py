@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from teamwright.config.declared import COMBINING, subschemas
-from teamwright.config.schema import validator_class, without_dialect
+from teamwright.config.schema import validator_of
 from teamwright.config.schema_patterns import shared_time
 from teamwright.toolbox.json_forms import UNKNOWN, part_of
 
@@ -24,11 +24,8 @@ _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
 @shared_time()
 def is_met(condition: dict[str, Any], arguments: dict[str, Any]) -> bool:
     """A condition that cannot be evaluated is met, so that a person is asked."""
-    from referencing import Registry
-
     try:
-        bare = without_dialect(condition)
-        readers = [_reader(validator_class(condition), lenient)(bare, registry=Registry()) for lenient in (True, False)]
+        readers = [validator_of(condition, partial(_reader, lenient=lenient)) for lenient in (True, False)]
         described = {name for _, part in subschemas(condition) for name in part.get("properties", ())}
         # A null may be a value, or stand for an argument that was left out. Either reading can meet the condition.
         readings = [_without_nulls(arguments, kept) for kept in (described, set())]

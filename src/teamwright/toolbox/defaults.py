@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from teamwright.config.schema import validator_class, without_dialect
+from teamwright.config.schema import validator_of
 from teamwright.config.schema_patterns import shared_time
 from teamwright.text import Json
 from teamwright.toolbox.json_forms import UNKNOWN
@@ -17,11 +17,9 @@ class _Missing(list[Any]):
 
 @shared_time()
 def with_defaults(schema: Json, arguments: Json) -> Json:
-    from referencing import Registry
-
     filled: Json = _copy(arguments)
     with suppress(Exception):  # An MCP server may send a schema that is broken in any way.
-        list(_filler(validator_class(schema))(without_dialect(schema), registry=Registry()).iter_errors(filled))
+        list(validator_of(schema, _filler).iter_errors(filled))
         return filled
     return dict.fromkeys(schema.get("properties", ()), UNKNOWN) | arguments
 

@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
 from teamwright import __version__
+from teamwright.config.base import is_web_url
 from teamwright.errors import NotStarted, ToolError
 from teamwright.search.readers.plain import decode
 from teamwright.toolbox.progress import current_progress
@@ -18,12 +18,7 @@ if TYPE_CHECKING:
 
 
 def _web_url(url: str) -> str:
-    try:
-        parts = urlsplit(url.strip())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_web_url(url.strip().replace(" ", "%20")):
         raise ValueError("should be an http:// or https:// URL, with no placeholder in its host or port")
     return url.strip()
 
