@@ -200,8 +200,8 @@ def _with_bound(written: dict[str, Any], actual: dict[str, Any], spec: ToolSpec)
 
 
 def _binding(entry: Entry[ToolSpec], tool: Tool) -> "Binding":
-    from teamwright.toolbox.binding import Binding, BoundArgument
-    from teamwright.toolbox.bound_schemas import NoSuchArgument
+    from teamwright.toolbox.binding import Binding
+    from teamwright.toolbox.bound_schemas import BoundArgument, NoSuchArgument
 
     # Our schemas of whole signatures say so if they are closed, and are silent about `**kwargs`.
     explicit, bound = {"additionalProperties": True} | tool.parameters.json, {}

@@ -3,47 +3,17 @@
 import re
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 from teamwright.config.bound_values import Absent, value_of
-from teamwright.config.prompts import MARKUP
 from teamwright.config.readings import reading_of
 from teamwright.config.schema import Schema
+from teamwright.config.tools import ToolGroup
 from teamwright.errors import ToolError
 from teamwright.text import Json, as_text
 from teamwright.toolbox import bound_schemas
-from teamwright.toolbox.bound_schemas import Path
+from teamwright.toolbox.bound_schemas import BoundArgument, NoSuchArgument, Path
 from teamwright.toolbox.json_forms import UNKNOWN, part_of
-
-
-@dataclass(frozen=True)
-class BoundArgument:
-    path: Path
-    written: Any
-    """Its template or its constant, or None if it is only kept from the model."""
-    field: Json
-    declared: list[set[str]]
-    """For each step of the path, the names that the schema has there."""
-
-    @classmethod
-    def of(cls, name: str, written: Any, schema: Json, *, may_be_extra: bool = True) -> "BoundArgument":
-        """Raises `NoSuchArgument`."""
-        path = bound_schemas.path_of(name, schema)
-        field = {} if written is None else bound_schemas.field_at(schema, path, may_be_extra=may_be_extra)
-        return cls(path, written, field, bound_schemas.declared_along(schema, path))
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether it has a value, which is the same for every caller."""
-        return self.written is not None and not MARKUP.search(as_text(self.written))
-
-    @property
-    def respellings(self) -> list[str]:
-        """If the tool lacks the argument, the dotted names of those that differ from it only in spelling."""
-        *holders, name = self.path
-        alike = [other for other in sorted(self.declared[-1]) if _letters(other) == _letters(name)]
-        return [".".join([*holders, other]) for other in alike if self.written is None]
 
 
 class Binding:
@@ -130,6 +100,56 @@ class Binding:
         elif isinstance(value, int | float):
             readings.append(as_text(value))
         return next((reading for reading in readings if self._whole.fits(reading, field)), UNKNOWN)
+
+
+def bindings_of(spec: ToolGroup, schemas: dict[str, Json]) -> tuple[dict[str, Binding], dict[str, str]]:
+    """For each tool of an MCP server or an API, its binding, or else why it cannot have one."""
+    bindings, problems = {}, {}
+    unmatched = set(spec.bind)
+    for tool, schema in schemas.items():
+        own = spec.tools[tool].bind if tool in spec.tools else {}
+        try:
+            shared = {name: _shared(name, written, schema) for name, written in spec.bind.items()}
+            unmatched -= {name for name, argument in shared.items() if argument.written is not None}
+            bound = {name: BoundArgument.of(name, written, schema) for name, written in own.items()}
+            # These come last, so that a shared field still goes into an object that the tool binds whole.
+            bound |= {name: argument for name, argument in shared.items() if name not in own}
+            if bound:
+                bindings[tool] = Binding(schema, list(bound.values()))
+                if problem := _problem(bindings[tool], bound):
+                    problems[tool] = problem
+        except NoSuchArgument as error:
+            problems[tool] = f"its 'bind' names no argument, for {error}"
+        except Exception:  # A server may send a schema that is broken in any way.
+            problems[tool] = "'bind' cannot be applied to its schema"
+    for name in unmatched:
+        problems |= dict.fromkeys(schemas, f"the shared 'bind' names '{name}', which none of the tools takes")
+    return bindings, problems
+
+
+def _shared(name: str, written: object, schema: Json) -> BoundArgument:
+    try:
+        return BoundArgument.of(name, written, schema, may_be_extra=False)
+    except NoSuchArgument:
+        # A server may heed an argument that its schema does not list, so the model cannot send it either.
+        return BoundArgument.of(name, None, schema)
+
+
+def _problem(binding: Binding, bound: dict[str, BoundArgument]) -> str | None:
+    for name, argument in bound.items():
+        if binding.misfits(argument):
+            return f"the value bound to '{name}' does not fit its schema"
+        for other in _respellings(argument):
+            if other not in bound:
+                return f"it spells the bound '{name}' as '{other}', which the model would choose. Bind that name too"
+    return None
+
+
+def _respellings(argument: BoundArgument) -> list[str]:
+    """If the tool lacks the argument, the dotted names of those that differ from it only in spelling."""
+    *holders, name = argument.path
+    alike = [other for other in sorted(argument.declared[-1]) if _letters(other) == _letters(name)]
+    return [".".join([*holders, other]) for other in alike if argument.written is None]
 
 
 def plain_name(name: str) -> str:

@@ -3,9 +3,11 @@
 import difflib
 from collections.abc import Iterable
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
-from teamwright.config.declared import COMBINING
+from teamwright.config.declared import COMBINING, referred
+from teamwright.config.prompts import MARKUP
 from teamwright.errors import nearest
 from teamwright.text import Json, as_text
 
@@ -18,19 +20,33 @@ class NoSuchArgument(Exception):
     """The message names the arguments that there are."""
 
 
-def path_of(name: str, schema: Json) -> Path:
-    """Dots lead to a field, unless an argument has them in its own name."""
-    return (name,) if name in _fields(_levels(deepcopy(schema), (name,))[0]) else tuple(name.split("."))
+@dataclass(frozen=True)
+class BoundArgument:
+    path: Path
+    written: Any
+    """Its template or its constant, or None if it is only kept from the model."""
+    field: Json
+    declared: list[set[str]]
+    """For each step of the path, the names that the schema has there."""
+
+    @classmethod
+    def of(cls, name: str, written: Any, schema: Json, *, may_be_extra: bool = True) -> "BoundArgument":
+        """Raises `NoSuchArgument`. Dots lead to a field, unless an argument has them in its own name."""
+        path = tuple(name.split("."))
+        levels = _levels(deepcopy(schema), path)
+        if name in _fields(levels[0]):
+            path, levels = (name,), levels[:1]
+        field = {} if written is None else _field_at(path, levels, may_be_extra)
+        return cls(path, written, field, [_fields(parts) for parts in levels])
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it has a value, which is the same for every caller."""
+        return self.written is not None and not MARKUP.search(as_text(self.written))
 
 
-def declared_along(schema: Json, path: Path) -> list[set[str]]:
-    """For each step of the path, the names that the object which holds it declares."""
-    return [_fields(parts) for parts in _levels(deepcopy(schema), path)]
-
-
-def field_at(schema: Json, path: Path, *, may_be_extra: bool) -> Json:
+def _field_at(path: Path, levels: list[list[Json]], may_be_extra: bool) -> Json:
     """The schema of one argument or field. With `may_be_extra`, an object that takes any name need not declare it."""
-    levels = _levels(deepcopy(schema), path)
     for step, parts in zip(path, levels, strict=True):
         names = _fields(parts)
         if step in names:
@@ -89,11 +105,7 @@ def _parts(part: Any, root: Json, depth: int) -> list[Json]:
     if not isinstance(part, dict) or depth > DEEPEST_REFERENCE:
         return []
     if "$ref" in part:
-        from referencing import Registry
-        from referencing.jsonschema import DRAFT202012
-
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
-        target = deepcopy(resolver.lookup(part.pop("$ref")).contents)
+        target = deepcopy(referred(root, part.pop("$ref")))
         if isinstance(target, dict) and part.keys().isdisjoint(("properties", "required", *COMBINING)):
             part.update(target | part)
         else:

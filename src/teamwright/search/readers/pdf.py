@@ -62,7 +62,6 @@ def read_pdf(data: bytes) -> Document:
     if not document.text:
         raise Unreadable("The PDF holds no text. It may be a scan.")
     if len(pages) > MAX_PAGES:
-        gap = f"Cut after page {MAX_PAGES}."
-        return Document(f"{document.text}\n\n[{gap}]", document.sections, gap)
+        return replace(document, gap=f"Cut after page {MAX_PAGES}.")
     empty = shorten(", ".join(str(number) for number, text in texts.items() if not text.strip()), 80)
     return replace(document, gap=empty and f"These pages hold no text, and may be scans: {empty}.")

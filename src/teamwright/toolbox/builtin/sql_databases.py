@@ -38,8 +38,8 @@ _SELECT = re.compile(r"(?:[\s(]|--[^\r\n]*+|/\*.*?\*/)*+(?:select|with|values|ta
 class Database(ABC):
     dialect: str
 
-    def __init__(self, url: str, caps: Caps) -> None:
-        self._url = url
+    def __init__(self, url: str, caps: Caps, **engine_options: Any) -> None:
+        self._url, self._engine_options = url, engine_options
         self._caps = caps
         self._slots = threading.BoundedSemaphore(QUERIES_AT_ONCE)
 
@@ -69,15 +69,12 @@ class Database(ABC):
     @abstractmethod
     def _query(self, query: str, values: Values) -> dict[str, Any]: ...
 
-    @abstractmethod
-    def _engine_options(self) -> dict[str, Any]: ...
-
     @cached_property
     def _engine(self) -> "Engine":
         from sqlalchemy import NullPool, create_engine
 
         # No pool: whatever a query does to its session ends with it.
-        return create_engine(self._url, poolclass=NullPool, **self._engine_options())
+        return create_engine(self._url, poolclass=NullPool, **self._engine_options)
 
     @contextmanager
     def _connect(self) -> Iterator["Connection"]:
@@ -94,16 +91,13 @@ class SQLite(Database):
     dialect = "SQLite"
 
     def __init__(self, path: Path, caps: Caps) -> None:
-        super().__init__("sqlite://", caps)
+        super().__init__("sqlite://", caps, creator=lambda: sqlite3.connect(self._uri(), uri=True))
         self._path = path
 
     def _uri(self) -> str:
         if not self._path.is_file():
             raise ToolError(f"The database file '{self._path.name}' does not exist.")
         return f"{self._path.resolve().as_uri()}?mode=ro"
-
-    def _engine_options(self) -> dict[str, Any]:
-        return {"creator": lambda: sqlite3.connect(self._uri(), uri=True)}
 
     def problems_with(self, statement: Statement) -> list[str]:
         """Compiles it and runs nothing. Until the file has been made, only the syntax can be checked."""
@@ -150,8 +144,8 @@ class PostgreSQL(Database):
           AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT')
     """
 
-    def _engine_options(self) -> dict[str, Any]:
-        return {"connect_args": {"connect_timeout": 10, "client_encoding": "utf8"}}
+    def __init__(self, url: str, caps: Caps) -> None:
+        super().__init__(url, caps, connect_args={"connect_timeout": 10, "client_encoding": "utf8"})
 
     def _query(self, query: str, values: Values) -> dict[str, Any]:
         if not _SELECT.match(query):
@@ -189,9 +183,10 @@ class MySQL(Database):
     # What a SELECT can still do in a read-only session: touch files, or lift the caps through a special comment.
     _ACTING = re.compile(r"/\*(?:m?!|\+)|(?:outfile|dumpfile|load_file)\b", re.IGNORECASE)
 
-    def _engine_options(self) -> dict[str, Any]:
+    def __init__(self, url: str, caps: Caps) -> None:
         # With no client flags, the server refuses a second statement.
-        return {"connect_args": {"client_flag": 0, "local_infile": False, "read_timeout": self._caps.seconds + 5}}
+        options = {"client_flag": 0, "local_infile": False, "read_timeout": caps.seconds + 5}
+        super().__init__(url, caps, connect_args=options)
 
     def _query(self, query: str, values: Values) -> dict[str, Any]:
         from pymysql.cursors import SSCursor

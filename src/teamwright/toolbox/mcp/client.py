@@ -190,7 +190,7 @@ class McpConnection:
         """A tool is left out if a `bind` that was meant for it may have missed, since the model would then choose."""
         if not any(policy.bind for policy in (self._spec, *self._spec.tools.values())):
             return
-        from teamwright.toolbox.group_bindings import bindings_of
+        from teamwright.toolbox.binding import bindings_of
 
         self._bindings, problems = bindings_of(self._spec, {tool.name: tool.input_schema for tool in listed})
         problems = {name: problem for name, problem in problems.items() if name not in self.unusable}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from teamwright.config.base import NO_WEB_URL
 from teamwright.config.config import Config
 from teamwright.config.draft import Draft
 from teamwright.config.entries import Entry
@@ -16,9 +17,8 @@ from teamwright.config.tools import Api, ToolPolicy, ToolSpec, condition_of, spl
 from teamwright.errors import nearest
 from teamwright.text import Json, check_storable, shorten
 from teamwright.toolbox.base import Tool
-from teamwright.toolbox.binding import Binding
+from teamwright.toolbox.binding import Binding, bindings_of
 from teamwright.toolbox.builtin.http import Options
-from teamwright.toolbox.group_bindings import bindings_of
 from teamwright.toolbox.groups import group_tool
 from teamwright.toolbox.openapi.document import Unusable, read_document
 from teamwright.toolbox.openapi.operations import Inputs, Operation, operations_of
@@ -130,7 +130,7 @@ class _ApiTools:
             if found["loc"] != ("url",):
                 (self._place / found["loc"][:2]).problem(f"{found['msg'].removeprefix('Value error, ')}.")
             elif self._api.base_url:
-                (self._place / "base_url").problem("should be a URL that starts with http:// or https://.")
+                (self._place / "base_url").problem(f"{NO_WEB_URL}.")
             else:
                 self._place.problem(f"needs a 'base_url': the spec's server, '{operation.server}', is no whole URL.")
 
