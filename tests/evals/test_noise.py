@@ -4,8 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from teamwright.evals.noise import SIGNIFICANT, chance
-from teamwright.evals.outcomes import Tally
+from teamwright.evals.outcomes import SIGNIFICANT, Tally, chance
 from teamwright.testing import say
 from tests.evals.test_evals import case, evaluate, figure
 from tests.support.command_line import shop  # noqa: F401

@@ -1,9 +1,10 @@
-"""Routes that describe the team and its health."""
+"""Routes that describe the team, its health and its metrics."""
 
 import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from teamwright.api.responses import json_response
 from teamwright.callers import ADMIN, Caller
@@ -21,7 +22,7 @@ SHOWN_TO_END_USERS = ("id", "type", "description", "examples", "public", "output
 REFUSED_CONFIG = "The changed config was refused. The server's output says why."
 
 
-def monitored_by(caller: Caller, config: Config) -> Config:
+def _monitored_by(caller: Caller, config: Config) -> Config:
     """The part of the team that health and metrics may name. An admin reads any run, and so knows all of it."""
     return config if caller.has_role(ADMIN) else config.seen_by(caller)
 
@@ -61,14 +62,14 @@ def _state(problem: str | None) -> Json:
 
 
 def about_routes(runtime: Runtime) -> APIRouter:
-    router = APIRouter(prefix="/api", tags=["team"])
+    router = APIRouter(tags=["team"])
 
-    @router.get("/agents", response_model=dict[str, Any])
+    @router.get("/api/agents", response_model=dict[str, Any])
     async def list_agents(request: Request) -> Response:
         """Agents, tools and topology. An end user gets only the agents that they can ask."""
         blueprint = runtime.team.blueprint
         config = blueprint.config.seen_by(request.state.caller)
-        knows_all = monitored_by(request.state.caller, blueprint.config) is blueprint.config
+        knows_all = _monitored_by(request.state.caller, blueprint.config) is blueprint.config
         described: Json = {
             "project": runtime.settings.root.name,
             "offline": any(spec.offline for spec in blueprint.config.models.values()),
@@ -82,12 +83,12 @@ def about_routes(runtime: Runtime) -> APIRouter:
             described = _for_end_user(described)
         return json_response(runtime.team.redact.certain.value(described))
 
-    @router.get("/health", response_model=dict[str, str], openapi_extra={"security": []})
+    @router.get("/api/health", response_model=dict[str, str], openapi_extra={"security": []})
     async def health() -> Response:
         """Liveness. It needs no key and touches nothing else."""
         return json_response({"status": "ok"})
 
-    @router.get("/health/dependencies", response_model=dict[str, Any])
+    @router.get("/api/health/dependencies", response_model=dict[str, Any])
     async def dependencies(request: Request) -> Response:
         """Readiness: 503 unless the database takes writes. A model or MCP server that is down is only `degraded`."""
         if request.state.caller.is_end_user:
@@ -101,7 +102,7 @@ def about_routes(runtime: Runtime) -> APIRouter:
         refusing = team.blueprint.toolbox.refusing()
         receivers = await runtime.notifier.health() if runtime.notifier and not database else {}
         degraded = any(receivers.values()) or any(models.values()) or any(servers.values()) or bool(refusing)
-        if (config := monitored_by(request.state.caller, team.blueprint.config)) is not team.blueprint.config:
+        if (config := _monitored_by(request.state.caller, team.blueprint.config)) is not team.blueprint.config:
             listed = {split_listed(tool, servers)[0] for node in config.nodes.values() for tool in node.tools}
             servers = {name: problem for name, problem in servers.items() if name in listed}
             refusing = {name: problem for name, problem in refusing.items() if name in config.tools}
@@ -115,5 +116,16 @@ def about_routes(runtime: Runtime) -> APIRouter:
         if receivers:
             report["notify"] = {name: _state(problem) for name, problem in receivers.items()}
         return json_response(team.redact.value(report), 503 if database else 200)
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def metrics(request: Request) -> Response:
+        """Prometheus metrics of every process that shares the database. They name no caller."""
+        if request.state.caller.is_end_user:
+            raise Forbidden("Metrics show the whole service's use and cost, so they need one of API_KEYS.")
+        waiting = await runtime.notifier.waiting() if runtime.notifier else 0
+        whole = runtime.team.blueprint.config
+        seen = _monitored_by(request.state.caller, whole)
+        known = {} if seen is whole else {"agent": seen.nodes.keys(), "tool": seen.tools.keys()}
+        return Response(await runtime.metrics.exposition(waiting, known), media_type="text/plain; version=0.0.4")
 
     return router

@@ -16,7 +16,6 @@ from teamwright.api.about import about_routes
 from teamwright.api.access import Access
 from teamwright.api.approvals import approval_routes
 from teamwright.api.lifecycle import Lifecycle
-from teamwright.api.metrics import metrics_routes
 from teamwright.api.process import prepare_process
 from teamwright.api.protected_resource import resource_routes
 from teamwright.api.protocols import protocol_routes
@@ -65,15 +64,7 @@ def create_app(project: Path | str | Runtime | None = None) -> FastAPI:
     errors: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}}
     app = FastAPI(title=settings.root.name, version=__version__, lifespan=lifespan, redoc_url=None, responses=errors)
     app.state.runtime = runtime
-    for routes in (
-        run_routes,
-        approval_routes,
-        thread_routes,
-        usage_routes,
-        about_routes,
-        metrics_routes,
-        protocol_routes,
-    ):
+    for routes in (run_routes, approval_routes, thread_routes, usage_routes, about_routes, protocol_routes):
         app.include_router(routes(runtime))
     app.include_router(trigger_routes(runtime, rate_limit))
     tokens = Tokens(runtime)

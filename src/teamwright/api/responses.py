@@ -106,16 +106,16 @@ def sse(data: Any, event_id: int | None = None) -> bytes:
     return (b"id: %d\n" % event_id if event_id else b"") + b"data: " + to_json(data) + b"\n\n"
 
 
-def sse_response(chunks: AsyncIterator[bytes]) -> Response:
-    """Empty chunks are chances to send a comment, which keeps proxies from closing an idle stream."""
+def sse_response(steps: AsyncIterator[Iterable[bytes]]) -> Response:
+    """Each step is what is ready to send. An empty one is a chance to keep proxies from closing an idle stream."""
 
     async def kept_alive() -> AsyncIterator[bytes]:
         sent = time.monotonic()
-        async for chunk in chunks:
-            if chunk or time.monotonic() > sent + KEEP_ALIVE_SECONDS:
-                for part in _sliced(chunk or b": ping\n\n"):
-                    yield part
-                sent = time.monotonic()
+        async for pieces in steps:
+            for chunk in _chunks(pieces):
+                if chunk or time.monotonic() > sent + KEEP_ALIVE_SECONDS:
+                    yield chunk or b": ping\n\n"
+                    sent = time.monotonic()
 
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(kept_alive(), media_type="text/event-stream", headers=headers)
@@ -123,9 +123,7 @@ def sse_response(chunks: AsyncIterator[bytes]) -> Response:
 
 def event_stream(runtime: Runtime, subscription: Subscription) -> Response:
     return sse_response(
-        chunk
-        async for batch in batches(runtime, subscription)
-        for chunk in gathered(sse(event.public(), event.seq) for event in batch)
+        (sse(event.public(), event.seq) for event in batch) async for batch in batches(runtime, subscription)
     )
 
 
@@ -140,31 +138,31 @@ def event_list(events: Sequence[Event]) -> Response:
         yield b"]"
 
     async def chunks() -> AsyncIterator[bytes]:
-        for chunk in gathered(pieces()):
-            for part in _sliced(chunk):
-                yield part
+        for chunk in _chunks(pieces()):
+            yield chunk
 
     return StreamingResponse(chunks(), media_type="application/json")
 
 
-def _sliced(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + SLICE_BYTES] for start in range(0, len(data), SLICE_BYTES))
-
-
-def gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Joins small pieces into one write, and takes no more of them while a large one waits for the client."""
-    waiting: list[bytes] = []
-    size = 0
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Joins small pieces and cuts large ones. It takes no further piece while one waits for the client."""
+    waiting = bytearray()
     for piece in pieces:
-        if size + len(piece) > SLICE_BYTES and waiting:
-            yield b"".join(waiting)
-            waiting, size = [], 0
-        if len(piece) > SLICE_BYTES:
-            yield piece
-        else:
-            waiting.append(piece)
-            size += len(piece)
-    yield b"".join(waiting)
+        for start in range(0, len(piece), SLICE_BYTES):
+            waiting += piece[start : start + SLICE_BYTES]
+            if len(waiting) >= SLICE_BYTES:
+                yield bytes(waiting)
+                waiting.clear()
+    yield bytes(waiting)
+
+
+def explained(request: Request, error: RequestValidationError) -> RequestError:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return RequestError(f"The body is not JSON: {first['ctx']['error']} at character {first['loc'][1]}.")
+    if isinstance(error.body, bytes):
+        return RequestError("Send the body as JSON, with the header Content-Type: application/json.")
+    return RequestError(explain(error.errors(), "approval_id" in request.path_params))
 
 
 def give_errors_one_shape(app: FastAPI) -> None:
@@ -174,14 +172,7 @@ def give_errors_one_shape(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":
-            return refusal(
-                RequestError(f"The body is not JSON: {first['ctx']['error']} at character {first['loc'][1]}.")
-            )
-        if isinstance(error.body, bytes):
-            return refusal(RequestError("Send the body as JSON, with the header Content-Type: application/json."))
-        return refusal(RequestError(explain(error.errors(), "approval_id" in request.path_params)))
+        return refusal(explained(request, error))
 
     @app.exception_handler(HTTPException)
     async def from_framework(request: Request, error: HTTPException) -> Response:

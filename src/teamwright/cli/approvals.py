@@ -7,7 +7,9 @@ import typer
 
 from teamwright.callers import AT_THE_MACHINE
 from teamwright.cli.ask import AsJson
-from teamwright.cli.terminal import brief, local_time, note, out, out_json, table, typed
+from teamwright.cli.stored import look_up
+from teamwright.cli.terminal import brief, local_time, note, out_json, out_table, typed
+from teamwright.runs.requests import AuditQuery, InboxQuery, checked
 from teamwright.text import as_text
 
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=1000, help="The most rows.")]
@@ -16,9 +18,6 @@ Cursor = Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on where 
 
 def approvals(context: typer.Context, limit: Limit = 50, after: Cursor = None, as_json: AsJson = False) -> None:
     """List the open approvals of every caller, oldest first."""
-    from teamwright.cli.stored import look_up
-    from teamwright.runs.requests import InboxQuery, checked
-
     query = checked(InboxQuery, limit=limit, after=after)
     empty: Any = {"approvals": [], "next": None}
     page = look_up(context.obj, lambda store: store.approvals.inbox(AT_THE_MACHINE, query.limit, query.after)) or empty
@@ -28,7 +27,9 @@ def approvals(context: typer.Context, limit: Limit = 50, after: Cursor = None, a
         (one["run_id"], one["id"], local_time(one["asked_at"]), brief(one["requester"], 24), _call(one))
         for one in page["approvals"]
     ]
-    _show(("RUN", "APPROVAL", "ASKED", "REQUESTER", "CALL"), rows, "Nothing is waiting.", "--after", page["next"])
+    out_table(("RUN", "APPROVAL", "ASKED", "REQUESTER", "CALL"), rows, "Nothing is waiting.")
+    if page["next"]:
+        note(f"There are more. Add --after {page['next']}")
 
 
 def audit(
@@ -42,9 +43,6 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """List every decision, newest first: who asked, who decided, what and when."""
-    from teamwright.cli.stored import look_up
-    from teamwright.runs.requests import AuditQuery, checked
-
     people = {"requester": requester and typed(requester), "decided_by": decided_by and typed(decided_by)}
     query = checked(AuditQuery, **people, run_id=run, since=since, limit=limit, before=before)
     empty: Any = {"audit": [], "next": None}
@@ -52,7 +50,9 @@ def audit(
     if as_json:
         return out_json(page)
     heads = ("DECIDED", "BY", "DECISION", "REQUESTER", "RUN", "CALL")
-    _show(heads, [*map(_decision, page["audit"])], "No decisions.", "--before", page["next"])
+    out_table(heads, [*map(_decision, page["audit"])], "No decisions.")
+    if page["next"]:
+        note(f"There are more. Add --before {page['next']}")
 
 
 def _decision(entry: Mapping[str, Any]) -> Sequence[str]:
@@ -63,11 +63,3 @@ def _decision(entry: Mapping[str, Any]) -> Sequence[str]:
 def _call(entry: Mapping[str, Any]) -> str:
     arguments = entry["edited_arguments"] if entry.get("decision") == "edit" else entry["arguments"]
     return brief(f"{entry['tool']} {'(erased)' if arguments is None else as_text(arguments)}", 80)
-
-
-def _show(heads: Sequence[str], rows: Sequence[Sequence[str]], empty: str, option: str, cursor: str | None) -> None:
-    if not rows:
-        return note(empty)
-    out(table([heads, *rows]))
-    if cursor:
-        note(f"There are more. Add {option} {cursor}")

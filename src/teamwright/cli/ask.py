@@ -1,17 +1,23 @@
-"""`ask` and `chat`."""
+"""`ask`, `chat` and `fire`: start a run, and watch it."""
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from teamwright.cli.exits import Exit
 from teamwright.cli.narration import how_to_go_on
 from teamwright.cli.terminal import note, read_line, typed
-from teamwright.errors import RequestError, TooLarge
+from teamwright.errors import NotFound, RequestError, TooLarge, nearest
 from teamwright.events import PAUSED
+from teamwright.store.records import new_id
+from teamwright.text import Json
+
+if TYPE_CHECKING:
+    from teamwright.cli.session import Session
 
 Agent = Annotated[str | None, typer.Option("--agent", "-a", help="Who to ask. Default: the agent at the top.")]
 Identifier = Annotated[str, typer.Option(help="Your own name for a conversation, such as an end user's id.")]
@@ -33,19 +39,19 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Send one message. The answer goes to stdout, and progress to stderr."""
-    from teamwright.cli.session import open_session
     from teamwright.evals.inputs import choose_agent, file_to_send, image_url
 
-    about = {"identifier": typed(identifier), "user": _attributes(user)}
+    about = {"identifier": typed(identifier), "user": _attributes(user), "thread_id": thread}
     text = typed(sys.stdin.read() if message == ["-"] else " ".join(message))
-    with open_session(context.obj, as_json) as session:
-        runtime = session.runtime
-        images = [image_url(source, Path(), runtime.settings.max_body_bytes) for source in image or ()]
-        files = [file_to_send(source, Path(), runtime.settings.max_body_bytes) for source in file or ()]
-        asked = choose_agent(runtime.team.blueprint.config, agent)
-        reply = session.ask(asked, text, **about, thread_id=thread, images=images, files=files)
-        reply = session.conclude(session.take_answers(reply))
-    raise typer.Exit(Exit.of(reply["run"]["status"]))
+
+    def send(session: "Session") -> Json:
+        most_bytes = session.runtime.settings.max_body_bytes
+        images = [image_url(source, Path(), most_bytes) for source in image or ()]
+        files = [file_to_send(source, Path(), most_bytes) for source in file or ()]
+        asked = choose_agent(session.runtime.team.blueprint.config, agent)
+        return session.take_answers(session.ask(asked, text, **about, images=images, files=files))
+
+    watch(context.obj, as_json, send)
 
 
 def chat(
@@ -54,7 +60,6 @@ def chat(
     """Hold a conversation, a line for each message."""
     from teamwright.cli.session import open_session
     from teamwright.evals.inputs import choose_agent, file_to_send
-    from teamwright.store.records import new_id
 
     about = {"identifier": typed(identifier), "user": _attributes(user)}
     status = "completed"
@@ -84,6 +89,32 @@ def chat(
         if status == "awaiting_input":
             note(how_to_go_on(context.obj, run))
     raise typer.Exit(Exit.PAUSED if status in PAUSED else Exit.OK)
+
+
+def fire(
+    context: typer.Context,
+    schedule_id: Annotated[str, typer.Argument(metavar="SCHEDULE", help="The schedule's id.")],
+    as_json: AsJson = False,
+) -> None:
+    """Start a schedule's run now, and watch it. Its next firing stays as it is."""
+
+    def start(session: "Session") -> Json:
+        schedules = session.runtime.team.blueprint.config.schedules
+        schedule = schedules.get(schedule_id)
+        if not schedule:
+            raise NotFound(f"There is no schedule {schedule_id[:64]!r}. {nearest(schedule_id, schedules)}")
+        return session.ask(schedule.agent, schedule.message, caller=schedule.caller)
+
+    watch(context.obj, as_json, start)
+
+
+def watch(root: Path, as_json: bool, set_going: Callable[["Session"], Json]) -> NoReturn:
+    """Shows the run that `set_going` starts or resumes, prints its outcome, and exits with the code for that."""
+    from teamwright.cli.session import open_session
+
+    with open_session(root, as_json) as session:
+        reply = session.conclude(set_going(session))
+    raise typer.Exit(Exit.of(reply["run"]["status"]))
 
 
 def _attributes(user: str | None) -> Any:

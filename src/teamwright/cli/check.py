@@ -5,19 +5,18 @@ import time
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import typer
 
+from teamwright.agents.blueprint import load_blueprint
 from teamwright.cli.documents import document_problems
 from teamwright.cli.terminal import counted, out
+from teamwright.config.triggers import Schedule, firings
 from teamwright.environment import real_environment
 from teamwright.errors import ConfigError, Problem
 from teamwright.settings import Settings
-
-if TYPE_CHECKING:
-    from teamwright.config.triggers import Schedule
 
 SQLITE_FILE = re.compile(r"sqlite:///[^:?]+")
 
@@ -27,8 +26,6 @@ def check(
     live: Annotated[bool, typer.Option("--live", help="Also try each model and MCP server. It uses tokens.")] = False,
 ) -> None:
     """Report every problem in the config and the environment. Only --live calls a model or a server."""
-    from teamwright.agents.blueprint import load_blueprint
-
     settings, problems = _settings(context.obj)
     problems += _database_problems(settings)
     try:
@@ -70,9 +67,7 @@ def _settings(root: Path) -> tuple[Settings, list[Problem]]:
             return Settings(root=root, env=real_environment()), error.problems
 
 
-def _next_firings(schedule: "Schedule") -> str:
-    from teamwright.config.triggers import firings
-
+def _next_firings(schedule: Schedule) -> str:
     times = islice(firings(schedule.cron, schedule.timezone, time.time()), 3)
     return ", ".join(f"{datetime.fromtimestamp(at, ZoneInfo(schedule.timezone)):%a %Y-%m-%d %H:%M:%S}" for at in times)
 

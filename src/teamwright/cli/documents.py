@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from teamwright.agents.blueprint import load_blueprint
 from teamwright.cli.exits import Exit
 from teamwright.cli.terminal import counted, note, out
+from teamwright.config.config import Config
 from teamwright.errors import ToolError
 from teamwright.settings import Settings
 
 if TYPE_CHECKING:
-    from teamwright.config.config import Config
     from teamwright.toolbox.builtin.documents import Library
 
 NAMED_FILES = 50
@@ -20,8 +21,6 @@ NAMED_FILES = 50
 
 def index(context: typer.Context) -> None:
     """Build or update the index of each `documents` tool, so that no search has to wait for it."""
-    from teamwright.agents.blueprint import load_blueprint
-
     settings, failed = Settings.load(context.obj), False
     libraries = dict(_libraries(load_blueprint(settings).config, settings.root))
     if not libraries:
@@ -41,7 +40,7 @@ def index(context: typer.Context) -> None:
     raise typer.Exit(Exit.FAILED if failed else Exit.OK)
 
 
-def document_problems(config: "Config", root: Path) -> list[str]:
+def document_problems(config: Config, root: Path) -> list[str]:
     """They do not fail `check`, since the other files are still searched."""
     return [line for name, library in _libraries(config, root) for line in _problems(name, library)]
 
@@ -57,7 +56,7 @@ def _problems(name: str, library: "Library") -> list[str]:
     return lines[:NAMED_FILES] + [f"'{name}' cannot read all of {counted(more, 'other file')}."] * (more > 0)
 
 
-def _libraries(config: "Config", root: Path) -> Iterator[tuple[str, "Library"]]:
+def _libraries(config: Config, root: Path) -> Iterator[tuple[str, "Library"]]:
     for name, tool in config.tools.items():
         if tool.builtin == "documents":
             from teamwright.toolbox.builtin.documents import Library, Options

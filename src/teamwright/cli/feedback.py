@@ -1,6 +1,5 @@
 """`feedback`: list what callers have said of their runs, and make an eval case of one."""
 
-import asyncio
 import json
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +9,10 @@ import typer
 from teamwright.cli.ask import AsJson
 from teamwright.cli.exits import next_command
 from teamwright.cli.runs import RunId
-from teamwright.cli.terminal import brief, local_time, note, out, out_json, table
+from teamwright.cli.stored import look_up, project_redactor, with_store
+from teamwright.cli.terminal import brief, local_time, out, out_json, out_table
 from teamwright.errors import Conflict
 from teamwright.settings import Settings
-from teamwright.text import Json
 from teamwright.typed import Rating
 
 app = typer.Typer(rich_markup_mode=None)
@@ -29,16 +28,11 @@ def list_feedback(
     """List the ratings of runs, or make an eval case of one."""
     if context.invoked_subcommand:
         return
-    from teamwright.cli.stored import look_up
-
     rows = look_up(context.obj, lambda store: store.feedback.page(limit, rating=rating)) or []
     if as_json:
-        out_json(rows)
-    elif rows:
-        cells = [(r["run_id"], local_time(r["at"]), r["rating"], r["caller"], brief(r["comment"] or "")) for r in rows]
-        out(table([("RUN", "RATED", "RATING", "CALLER", "COMMENT"), *cells]))
-    else:
-        note("No feedback.")
+        return out_json(rows)
+    cells = [(r["run_id"], local_time(r["at"]), r["rating"], r["caller"], brief(r["comment"] or "")) for r in rows]
+    out_table(("RUN", "RATED", "RATING", "CALLER", "COMMENT"), cells, "No feedback.")
 
 
 @app.command()
@@ -48,8 +42,10 @@ def case(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: evals/feedback-RUN_ID.json.")] = None,
 ) -> None:
     """Write a run, with its earlier turns, as an eval case. It fails until you say what is expected."""
+    from teamwright.evals.drafts import draft_case
+
     settings = Settings.load(context.obj)
-    drafted = asyncio.run(_draft(settings, run_id))
+    drafted = with_store(settings, lambda store: draft_case(store, run_id, project_redactor(settings)))
     path = save or settings.root / "evals" / f"feedback-{run_id}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -59,11 +55,3 @@ def case(
         raise Conflict(f"{path} exists, and was left as it is. Name another file with --save.") from None
     out(f"Wrote {path}. It holds the caller's own words, so read it before you commit it.")
     out(f"Replace its `todo` with what you expect, and run: {next_command(settings.root, 'eval', str(path))}")
-
-
-async def _draft(settings: Settings, run_id: str) -> Json:
-    from teamwright.cli.stored import open_store, project_redactor
-    from teamwright.evals.drafts import draft_case
-
-    async with open_store(settings) as store:
-        return await draft_case(store, run_id, project_redactor(settings))

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from teamwright.agents.blueprint import Blueprint, load_blueprint
 from teamwright.cli.terminal import out
+from teamwright.config.nodes import Each, Node, step_agents
 from teamwright.settings import Settings
-
-if TYPE_CHECKING:
-    from teamwright.agents.blueprint import Blueprint
-    from teamwright.config.nodes import Node
 
 SHAPES = {
     "supervisor": '{{"%s"}}',
@@ -25,12 +23,10 @@ SHAPES = {
 
 def graph(context: typer.Context, tools: Annotated[bool, typer.Option(help="Draw the tools too.")] = True) -> None:
     """Print the team as a Mermaid flowchart."""
-    from teamwright.agents.blueprint import load_blueprint
-
     out("\n    ".join(["flowchart TD", *_lines(load_blueprint(Settings.load(context.obj), check_models=False), tools)]))
 
 
-def _lines(blueprint: "Blueprint", with_tools: bool) -> Iterator[str]:
+def _lines(blueprint: Blueprint, with_tools: bool) -> Iterator[str]:
     nodes = blueprint.config.nodes
     # Ids are numbered, since a name may be one of Mermaid's keywords, such as `end`.
     agents = {name: f"a{number}" for number, name in enumerate(nodes)}
@@ -48,9 +44,7 @@ def _lines(blueprint: "Blueprint", with_tools: bool) -> Iterator[str]:
         yield from (f"{agents[name]} -.- {tools[tool]}" for tool in node.tools if with_tools)
 
 
-def _edges(node: "Node") -> Iterator[tuple[str, str]]:
-    from teamwright.config.nodes import Each, step_agents
-
+def _edges(node: Node) -> Iterator[tuple[str, str]]:
     for agent in node.agents:
         yield agent, ", ".join(f"/{rule.match.pattern}/" for rule in node.routes if rule.to == agent)
     for number, step in enumerate(node.steps, 1):

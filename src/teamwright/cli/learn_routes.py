@@ -1,20 +1,18 @@
 """`learn-routes`: learn which first messages can skip a supervisor's model."""
 
-import asyncio
-from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from teamwright.agents.blueprint import load_blueprint
 from teamwright.cli.exits import Exit
+from teamwright.cli.stored import with_store
 from teamwright.cli.terminal import counted, note, out
 from teamwright.errors import NotFound, RequestError, nearest
 from teamwright.settings import Settings
 
 if TYPE_CHECKING:
-    from teamwright.config.nodes import Node
-    from teamwright.routing.examples import Example
     from teamwright.routing.training import Trial
 
 MOST_REQUESTS = 50_000
@@ -31,8 +29,7 @@ def learn_routes(
     agreement: Annotated[float, typer.Option(help="The share of routes that must be right, as 0.98 or 98.")] = 0.98,
 ) -> None:
     """Learn from a supervisor's choices which requests can skip its model."""
-    from teamwright.agents.blueprint import load_blueprint
-    from teamwright.routing.examples import from_file
+    from teamwright.routing.examples import from_file, from_store
     from teamwright.routing.router import Router
 
     try:
@@ -53,7 +50,10 @@ def learn_routes(
     if save and save.exists() and save.stat().st_size:
         Router.read(save)
     node = config.nodes[supervisor]
-    examples = from_file(source, node) if source else asyncio.run(_stored(settings, node))
+    if source:
+        examples = from_file(source, node)
+    else:
+        examples = with_store(settings, lambda store: from_store(store, node, MOST_REQUESTS))
     if len(examples) > MOST_REQUESTS:
         raise RequestError(f"{source} has {len(examples):,} requests, and the most is {MOST_REQUESTS:,}.")
     # A request that is sent a thousand times is one piece of evidence.
@@ -82,16 +82,3 @@ def _figures(trial: "Trial", requests: int) -> str:
         f"{trial.skipped} of {requests} ({trial.skipped / requests:.1%}) would skip the supervisor's model, "
         f"and {trial.agreed} of those ({trial.agreed / trial.skipped:.1%}) agree with it."
     )
-
-
-async def _stored(settings: Settings, node: "Node") -> "list[Example]":
-    from teamwright.cli.stored import open_store
-    from teamwright.routing.examples import from_store
-
-    examples = []
-    async with open_store(settings) as store, aclosing(from_store(store, node)) as found:
-        async for example in found:
-            examples.append(example)
-            if len(examples) == MOST_REQUESTS:
-                break
-    return examples

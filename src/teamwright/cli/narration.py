@@ -6,6 +6,7 @@ from pathlib import Path
 
 from teamwright.cli.exits import next_command
 from teamwright.cli.terminal import brief, counted, local_time, note, out, out_json
+from teamwright.runs.replies import answer_fields, source_names
 from teamwright.text import Json
 
 WITHHELD = "(withheld by a guardrail)"
@@ -81,7 +82,7 @@ def answer_text(reply: Json) -> str:
     """The run's answer, or its question with the choices."""
     if asked := reply["run"].get("question"):
         return "\n  - ".join([asked["text"], *asked["choices"]])
-    fields = {name: value for name, value in reply.items() if name not in ("run", "error")}
+    fields = answer_fields(reply)
     if not isinstance(fields.get("output"), str):
         return json.dumps(fields, indent=2, ensure_ascii=False)
     output = fields.pop("output")
@@ -111,8 +112,6 @@ class Narrator:
             note(line)
 
     def outcome(self, reply: Json) -> None:
-        from teamwright.runs.replies import source_names
-
         run = reply["run"]
         if self._as_json:
             out_json(reply, self._stdout)

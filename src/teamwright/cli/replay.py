@@ -1,17 +1,14 @@
 """`replay`: play a recorded run again, and keep it as a test."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from teamwright.cli.exits import Exit
 from teamwright.cli.runs import RunId
+from teamwright.cli.stored import with_store
 from teamwright.cli.terminal import note, out
-
-if TYPE_CHECKING:
-    from teamwright.evals.recording import Recording
-    from teamwright.evals.replay import Replayer
 
 
 def replay(
@@ -24,13 +21,14 @@ def replay(
     name: Annotated[str, typer.Option(help="The test's name. Default: the run's id.")] = "",
 ) -> None:
     """Play a run again with no model and no side effects, and show where today's config first differs."""
+    from teamwright.evals.recording import Recording
     from teamwright.evals.regression import save_test
     from teamwright.evals.replay import Replayer
 
     if name and not save:
         raise typer.BadParameter("--name goes with --save.")
     replayer, prompts = Replayer(context.obj), not ignore_prompts
-    recording = asyncio.run(_read(replayer, run_id))
+    recording = with_store(replayer.settings, lambda store: Recording.read(store, run_id, replayer.history_size))
     difference = asyncio.run(replayer.first_difference(recording, prompts))
     ending = recording.status + (f" ({recording.error['code']})" if recording.error else "")
     out(str(difference) if difference else f"No difference in {len(recording.events)} events. The run is {ending}.")
@@ -45,11 +43,3 @@ def replay(
         if difference:
             note("The test fails until the difference above is gone.")
     raise typer.Exit(Exit.FAILED if difference else Exit.OK)
-
-
-async def _read(replayer: "Replayer", run_id: str) -> "Recording":
-    from teamwright.cli.stored import open_store
-    from teamwright.evals.recording import Recording
-
-    async with open_store(replayer.settings) as store:
-        return await Recording.read(store, run_id, replayer.history_size)

@@ -1,19 +1,18 @@
 """`runs`: list, show, decide, answer and cancel the runs of every caller."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from teamwright.cli.ask import AsJson
+from teamwright.cli import stored
+from teamwright.cli.ask import AsJson, watch
 from teamwright.cli.decisions import parse_arguments, who
-from teamwright.cli.exits import Exit
 from teamwright.cli.narration import answer_text, describe, how_to_go_on, question, usage_text
-from teamwright.cli.terminal import brief, local_time, note, out, out_json, table, typed
+from teamwright.cli.terminal import brief, local_time, note, out, out_json, out_table, table, typed
 from teamwright.errors import ConfigError, Conflict, RequestError
 from teamwright.events import PAUSED, RunStatus
-from teamwright.settings import Settings
+from teamwright.runs.replies import current_reply, source_names
 from teamwright.text import Json
 
 app = typer.Typer(rich_markup_mode=None)
@@ -38,27 +37,25 @@ def list_runs(
     """List, show, decide, answer and cancel runs."""
     if context.invoked_subcommand:
         return
-    from teamwright.cli import stored
-
-    replies = stored.list_runs(context.obj, caller, limit, before, status=status, thread_id=thread)
+    equal = {"status": status, "thread_id": thread}
+    page = stored.look_up(context.obj, lambda store: store.runs.page(caller, limit, before, None, **equal))
+    replies = [stored.reply_with_request(run, events) for run, events in page or ()]
     if as_json:
-        out_json(replies)
-    elif replies:
-        out(table([("RUN", "STARTED", "STATUS", "CALLER", "AGENT", "MESSAGE"), *(_row(r["run"]) for r in replies)]))
-    else:
-        note("No runs.")
+        return out_json(replies)
+    heads = ("RUN", "STARTED", "STATUS", "CALLER", "AGENT", "MESSAGE")
+    out_table(heads, [_row(reply["run"]) for reply in replies], "No runs.")
 
 
 @app.command()
 def show(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
     """Show a run's steps, its outcome and what it waits for."""
-    from teamwright.cli import stored
-    from teamwright.runs.replies import source_names
+    from teamwright.runs.hub import past_pauses_as_status
 
-    reply, events = asyncio.run(stored.read_run(Settings.load(context.obj), run_id))
+    record, journal = stored.read_run(context.obj, run_id)
+    reply = stored.reply_with_request(record, journal)
+    events = [event.public() for event in past_pauses_as_status(journal)]
     if as_json:
-        out_json({"reply": reply, "events": events})
-        return
+        return out_json({"reply": reply, "events": events})
     run = reply["run"]
     facts = {"Run": run["id"], "Status": run["status"], "Started": local_time(run["created_at"])}
     facts |= {"Thread": run["thread_id"], "Caller": run["caller"], "Usage": usage_text(run["usage"])}
@@ -82,29 +79,21 @@ def show(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None
 @app.command()
 def answer(context: typer.Context, run_id: RunId, text: str, as_json: AsJson = False) -> None:
     """Answer a run's question, resume the run and print its outcome."""
-    from teamwright.cli import stored
-    from teamwright.cli.session import open_session
-
-    run = asyncio.run(stored.read_run(Settings.load(context.obj), run_id))[0]["run"]
+    run = _current(context.obj, run_id)
     if not run.get("question"):
         raise Conflict(f"The run waits for no answer. Its status is {run['status']}.")
-    with open_session(context.obj, as_json) as session:
-        reply = session.conclude(session.answer(run, typed(text)))
-    raise typer.Exit(Exit.of(reply["run"]["status"]))
+    watch(context.obj, as_json, lambda session: session.answer(run, typed(text)))
 
 
 @app.command()
 def wait(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
     """Stay until a run wakes or its approval expires, resume it and print its outcome."""
-    from teamwright.cli.session import open_session
-
-    with open_session(context.obj, as_json) as session:
-        reply = session.conclude(session.sit_out(run_id))
-    raise typer.Exit(Exit.of(reply["run"]["status"]))
+    watch(context.obj, as_json, lambda session: session.sit_out(run_id))
 
 
-@app.command()
-def approve(
+@app.command("reject", help="Reject a call, resume the run and print its outcome.")
+@app.command("approve", help="Approve a call, resume the run and print its outcome.")
+def approve_or_reject(
     context: typer.Context,
     run_id: RunId,
     approval_id: ApprovalId = None,
@@ -112,8 +101,7 @@ def approve(
     by: By = "",
     as_json: AsJson = False,
 ) -> None:
-    """Approve a call, resume the run and print its outcome."""
-    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision="approve")
+    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision=context.command.name)
 
 
 @app.command()
@@ -132,33 +120,18 @@ def edit(
 
 
 @app.command()
-def reject(
-    context: typer.Context,
-    run_id: RunId,
-    approval_id: ApprovalId = None,
-    reason: Reason = "",
-    by: By = "",
-    as_json: AsJson = False,
-) -> None:
-    """Reject a call, resume the run and print its outcome."""
-    _decide(context.obj, run_id, approval_id, reason, by, as_json, decision="reject")
-
-
-@app.command()
 def cancel(context: typer.Context, run_id: RunId) -> None:
     """Cancel a run, whichever process works on it."""
-    from teamwright.cli import stored
     from teamwright.cli.session import open_session
 
-    settings = Settings.load(context.obj)
     # A wrong id must not create a database.
-    asyncio.run(stored.read_run(settings, run_id))
+    stored.read_run(context.obj, run_id)
     try:
         # Only the team knows whom to notify.
         with open_session(context.obj) as session:
             reply = session.cancel(run_id)
     except ConfigError:
-        reply = asyncio.run(stored.cancel_run(settings, run_id))
+        reply = stored.cancel_run(context.obj, run_id)
         note("The config cannot be loaded, so nobody is notified.")
     for warning in reply["run"]["warnings"]:
         note(f"Warning: {warning}")
@@ -166,15 +139,14 @@ def cancel(context: typer.Context, run_id: RunId) -> None:
 
 
 def _decide(root: Path, run_id: str, approval_id: str | None, reason: str, by: str, as_json: bool, **how: Any) -> None:
-    from teamwright.cli import stored
-    from teamwright.cli.session import open_session
+    run = _current(root, run_id)
+    chosen = approval_id or _only_approval(run)
+    choice = {**how, "reason": typed(reason) or None, "by": typed(by) or who()}
+    watch(root, as_json, lambda session: session.decide(run_id, chosen, choice))
 
-    reply, _ = asyncio.run(stored.read_run(Settings.load(root), run_id))
-    approval_id = approval_id or _only_approval(reply["run"])
-    with open_session(root, as_json) as session:
-        reply = session.decide(run_id, approval_id, {**how, "reason": typed(reason) or None, "by": typed(by) or who()})
-        session.conclude(reply)
-    raise typer.Exit(Exit.of(reply["run"]["status"]))
+
+def _current(root: Path, run_id: str) -> Json:
+    return dict(current_reply(*stored.read_run(root, run_id))["run"])
 
 
 def _only_approval(run: Json) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from teamwright.cli.narration import usage_text
 from teamwright.cli.terminal import brief, counted, table
 from teamwright.config.models import OFFLINE
-from teamwright.evals.noise import SIGNIFICANT, chance
-from teamwright.evals.outcomes import Results, Tally
+from teamwright.evals.outcomes import SIGNIFICANT, Results, Tally, chance
 from teamwright.events import Usage
 
 

@@ -1,24 +1,25 @@
-"""Reaches the project's runs without its team, so that no key is needed and a broken config is no obstacle."""
+"""Reaches the project's runs without its team, so that no key is needed and a broken config is no obstacle.
+
+Commands such as `check` import this too, so what needs SQLAlchemy is imported only when it is used.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, closing
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, closing
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from teamwright.agents.blueprint import load_blueprint
 from teamwright.errors import ConfigError, NotFound
 from teamwright.events import Stored
-from teamwright.observe.logs import JsonlLogs
-from teamwright.runs import transitions
-from teamwright.runs.hub import past_pauses_as_status
 from teamwright.runs.replies import current_reply
 from teamwright.secrets import Redactor
 from teamwright.settings import Settings
-from teamwright.store.engine import resolve_url
 from teamwright.store.records import RunRecord
-from teamwright.store.store import Store
 from teamwright.text import Json
+
+if TYPE_CHECKING:
+    from teamwright.store.store import Store
 
 T = TypeVar("T")
 
@@ -27,50 +28,46 @@ class NoStore(NotFound):
     """Nothing has run yet, and looking must not create a database."""
 
 
-@asynccontextmanager
-async def open_store(settings: Settings) -> AsyncIterator[Store]:
+def with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:
+    from teamwright.store.engine import resolve_url
+    from teamwright.store.store import Store
+
     url = resolve_url(settings.database_url, settings.root)
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
         raise NoStore(f"There are no runs: {url.database} does not exist yet.")
-    store = Store(url)
-    async with aclosing(store.database):
-        yield store
+
+    async def open_and_work() -> T:
+        store = Store(url)
+        async with aclosing(store.database):
+            return await work(store)
+
+    return asyncio.run(open_and_work())
 
 
-def look_up(root: Path, read: Callable[[Store], Awaitable[T]]) -> T | None:
+def look_up(root: Path, read: Callable[["Store"], Awaitable[T]]) -> T | None:
     """None if nothing has run yet."""
-
-    async def look() -> T:
-        async with open_store(Settings.load(root)) as store:
-            return await read(store)
-
     try:
-        return asyncio.run(look())
+        return with_store(Settings.load(root), read)
     except NoStore:
         return None
 
 
-def list_runs(root: Path, caller: str | None, limit: int, before: str | None, **equal: str | None) -> list[Json]:
-    page = look_up(root, lambda store: store.runs.page(caller, limit, before, None, **equal)) or []
-    return [_with_request(run, events) for run, events in page]
+def read_run(root: Path, run_id: str) -> tuple[RunRecord, list[Stored]]:
+    return with_store(Settings.load(root), lambda store: store.runs.read(run_id, None))
 
 
-async def read_run(settings: Settings, run_id: str) -> tuple[Json, list[Json]]:
-    """The reply and the events, as clients see them."""
-    async with open_store(settings) as store:
-        run, events = await store.runs.read(run_id, None)
-    return _with_request(run, events), [event.public() for event in past_pauses_as_status(events)]
-
-
-def _with_request(run: RunRecord, events: list[Stored]) -> Json:
+def reply_with_request(run: RunRecord, events: list[Stored]) -> Json:
     reply = current_reply(run, events)
     return {**reply, "run": {**reply["run"], "message": run.message, "caller": run.caller}}
 
 
-async def cancel_run(settings: Settings, run_id: str) -> Json:
+def cancel_run(root: Path, run_id: str) -> Json:
     """The process that works on the run notices, and stops."""
-    async with open_store(settings) as store:
-        run, earlier, change = await store.runs.amend(run_id, None, transitions.cancel)
+    from teamwright.observe.logs import JsonlLogs
+    from teamwright.runs import transitions
+
+    settings = Settings.load(root)
+    run, earlier, change = with_store(settings, lambda store: store.runs.amend(run_id, None, transitions.cancel))
     if change:
         redact = project_redactor(settings)
         with closing(JsonlLogs(settings.root / settings.log_dir, lambda: redact)) as logs:

@@ -61,6 +61,13 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def out_table(heads: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:
+    if rows:
+        out(table([heads, *rows]))
+    else:
+        note(if_empty)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

@@ -1,15 +1,17 @@
 """`usage` and `erase`: what callers have spent, and removing what they have said."""
 
-import asyncio
 import csv
 import io
+from collections.abc import Awaitable
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from teamwright.budgets import parse_day
 from teamwright.cli.ask import AsJson
-from teamwright.cli.terminal import counted, note, out, out_json, safe, table, typed
+from teamwright.cli.stored import look_up, with_store
+from teamwright.cli.terminal import counted, out, out_json, out_table, safe, typed
 from teamwright.errors import RequestError
 from teamwright.settings import Settings
 from teamwright.typed import Erased, UsageGroup
@@ -37,8 +39,6 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Print the runs, tokens and cost of each caller, agent, model or day."""
-    from teamwright.cli.stored import look_up
-
     try:
         first = None if since is None else parse_day(since)
     except ValueError as error:
@@ -54,10 +54,8 @@ def usage(
         writer = csv.writer(text, lineterminator="\n")
         writer.writerows([(by, *figures), *((name if by == "day" else _as_text(name), *rest) for name, *rest in cells)])
         out(text.getvalue(), end="")
-    elif rows:
-        out(table([[name.upper() for name in (by, *figures)], *cells]))
     else:
-        note("No usage.")
+        out_table([name.upper() for name in (by, *figures)], cells, "No usage.")
 
 
 def _figure(value: float | None) -> str:
@@ -83,23 +81,19 @@ def erase(
     ] = False,
 ) -> None:
     """Erase a caller's threads, memories, files, feedback and log lines. It cannot be undone."""
-    whom = typed(caller), identifier and typed(identifier), user_id and typed(user_id)
-    erased = asyncio.run(_erase(Settings.load(context.obj), whom, unclaimed))
-    counts = {"thread": erased["threads"], "run": erased["runs"], "note": erased["notes"]}
-    counts["log line"] = erased["log_lines"]
-    out(f"Erased {', '.join(counted(number, noun) for noun, number in counts.items())}.")
-
-
-async def _erase(settings: Settings, whom: tuple[str, str | None, str | None], unclaimed: bool) -> Erased:
-    from teamwright.cli.stored import open_store
     from teamwright.runs import erasure, transitions
     from teamwright.store.erasure import Subject
+    from teamwright.store.store import Store
 
-    subject = Subject(*whom)
-    async with open_store(settings) as store:
-        more = await store.notes.remove_unclaimed() if unclaimed else 0
-        erased = await erasure.erase(
-            store, settings, subject, lambda run_id: store.runs.amend(run_id, None, transitions.cancel)
-        )
-    erased["notes"] += more
-    return erased
+    settings = Settings.load(context.obj)
+    subject = Subject(typed(caller), identifier and typed(identifier), user_id and typed(user_id))
+
+    def erase_in(store: Store) -> Awaitable[Erased]:
+        cancel = partial(store.runs.amend, caller=None, decide=transitions.cancel)
+        return erasure.erase(store, settings, subject, cancel)
+
+    more = with_store(settings, lambda store: store.notes.remove_unclaimed()) if unclaimed else 0
+    erased = with_store(settings, erase_in)
+    counts = {"thread": erased["threads"], "run": erased["runs"], "note": erased["notes"] + more}
+    counts["log line"] = erased["log_lines"]
+    out(f"Erased {', '.join(counted(number, noun) for noun, number in counts.items())}.")

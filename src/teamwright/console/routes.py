@@ -41,10 +41,17 @@ WIDGET_HEADERS = {
 
 
 @cache
-def _widget() -> tuple[bytes, bytes, str]:
-    """The script, the same compressed, and a tag for both."""
+def _widget() -> tuple[bytes, bytes]:
+    """The script, and the same compressed."""
     script = widget_script(STATIC).encode()
-    return script, gzip.compress(script), f'W/"{sha256(script).hexdigest()[:16]}"'
+    return script, gzip.compress(script, mtime=0)
+
+
+def _file(request: Request, name: str, body: bytes, headers: dict[str, str]) -> Response:
+    headers = {**headers, "ETag": f'"{sha256(body).hexdigest()[:16]}"'}
+    if request.headers.get("If-None-Match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(body, media_type=MEDIA_TYPES[Path(name).suffix], headers=headers)
 
 
 def pages(project: str) -> APIRouter:
@@ -52,33 +59,23 @@ def pages(project: str) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     files = {path.name: path.read_bytes() for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
     files["index.html"] = files["index.html"].replace(b"%PROJECT%", escape(project).encode())
-    tags = {name: f'"{sha256(body).hexdigest()[:16]}"' for name, body in files.items()}
-
-    def respond(name: str, request: Request) -> Response:
-        headers = {**HEADERS, "ETag": tags[name]}
-        if request.headers.get("If-None-Match") == tags[name]:
-            return Response(status_code=304, headers=headers)
-        return Response(files[name], media_type=MEDIA_TYPES[Path(name).suffix], headers=headers)
 
     @router.api_route("/", methods=["GET", "HEAD"])
     async def page(request: Request) -> Response:
-        return respond("index.html", request)
+        return _file(request, "index.html", files["index.html"], HEADERS)
 
     @router.get("/console/{name}")
     async def asset(name: str, request: Request) -> Response:
         if name not in files or name == "index.html":
             raise NotFound("The console has no such file.")
-        return respond(name, request)
+        return _file(request, name, files[name], HEADERS)
 
     @router.api_route("/widget.js", methods=["GET", "HEAD"])
     def widget(request: Request) -> Response:
-        script, compressed, tag = _widget()
-        headers = {**WIDGET_HEADERS, "ETag": tag}
-        if request.headers.get("If-None-Match") == tag:
-            return Response(status_code=304, headers=headers)
+        script, compressed = _widget()
         if "gzip" in request.headers.get("Accept-Encoding", ""):
-            script, headers["Content-Encoding"] = compressed, "gzip"
-        return Response(script, media_type=MEDIA_TYPES[".js"], headers=headers)
+            return _file(request, "widget.js", compressed, {**WIDGET_HEADERS, "Content-Encoding": "gzip"})
+        return _file(request, "widget.js", script, WIDGET_HEADERS)
 
     return router
 

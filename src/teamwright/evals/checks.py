@@ -8,14 +8,11 @@ from teamwright.evals.cases import Expect
 from teamwright.events import Approval, Checkpoint, Message, Route, ToolCall
 from teamwright.journal import keys
 from teamwright.journal.state import JournalState
+from teamwright.runs.replies import answer_fields
 from teamwright.text import Json, as_text, parse_object, shorten
 from teamwright.typed import RunReply
 
 NOBODY = "(none)"
-
-
-def answer_of(reply: RunReply) -> Json:
-    return {name: value for name, value in reply.items() if name not in ("run", "error")}
 
 
 def text_of(value: Any) -> str:
@@ -65,7 +62,7 @@ def failures(expect: Expect, reply: RunReply, state: JournalState, goes_on: bool
     if expect.max_model_calls is not None and calls > expect.max_model_calls:
         yield f"max_model_calls: {calls} were made, and {expect.max_model_calls} are allowed."
     if not error or error["code"] == expect.error:
-        yield from _answer_failures(expect, answer_of(reply))
+        yield from _answer_failures(expect, answer_fields(reply))
 
 
 def _tool_failures(expect: Expect, state: JournalState) -> Iterator[str]:

@@ -6,15 +6,13 @@ from pathlib import Path
 
 from teamwright.config.config import Config
 from teamwright.errors import NotFound, RequestError, TooLarge, nearest
-from teamwright.runs.requests import SentFile
+from teamwright.runs.requests import SentFile, top_agents
 
 
 def choose_agent(config: Config, name: str | None) -> str:
     """The agent that is named or, failing that, the public one that no other calls."""
     if name is None:
-        called = {callee for node in config.nodes.values() for callee in node.callees}
-        tops = [agent for agent in config.nodes if agent in config.public and agent not in called]
-        leaders = [agent for agent in tops if config.nodes[agent].children] or tops
+        leaders = top_agents(config)
         if len(leaders) != 1:
             raise RequestError(f"No one agent is at the top, so name one. {nearest('', leaders or config.public)}")
         return leaders[0]

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -9,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from teamwright.errors import RequestError
 from teamwright.events import Usage
+
+SIGNIFICANT = 0.05
 
 
 class Outcome(BaseModel):
@@ -76,3 +79,16 @@ class Results(BaseModel):
         """The time within which this share of the cases ended."""
         seconds = sorted(outcome.seconds for outcome in self.outcomes)
         return seconds[math.ceil(share * len(seconds)) - 1] if seconds else 0
+
+
+def chance(cases: Iterable[tuple[Tally, Tally]]) -> float:
+    """How often noise alone would move the passes this far, either way, since a model does not always reply alike.
+
+    It is the Cochran-Mantel-Haenszel test, with a continuity correction. Each case is compared only with itself.
+    """
+    gain = variance = 0.0
+    for before, now in cases:
+        passed, runs = before.passed + now.passed, before.runs + now.runs
+        gain += now.passed - now.runs * passed / runs
+        variance += before.runs * now.runs * passed * (runs - passed) / (runs**2 * (runs - 1))
+    return math.erfc(max(abs(gain) - 0.5, 0) / math.sqrt(2 * variance)) if variance else 1

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,7 @@ from teamwright.agents.limits import DEFAULT_MODEL_CALLS
 from teamwright.config.reading import VARIABLE
 from teamwright.errors import RunError
 from teamwright.evals import graphs
-from teamwright.evals.differences import Comparer, Difference, is_behaviour
+from teamwright.evals.differences import Comparer, Difference
 from teamwright.evals.recording import Recording
 from teamwright.evals.replay_journal import ReplayWriter
 from teamwright.evals.stand_ins import Recorded, no_langchain_calls, stand_in_team
@@ -43,13 +43,12 @@ def assert_replays(fixture: Path | str, *, root: Path | str | None = None, promp
         raise AssertionError(str(difference))
 
 
-@dataclass
 class _Replay(Play):
-    failures: list[RunError] = field(default_factory=list)
+    writer: ReplayWriter
 
     def fail(self, error: RunError, scope: str | None = None) -> Halt:
         """The record says how far the other branches got before they were stopped."""
-        self.failures.append(error)
+        self.writer.failures.append(error)
         return Halt()
 
 
@@ -80,8 +79,8 @@ class Replayer:
                 play = _Replay(journal, in_turn=recorded.pace.wait_to_judge)
                 run = Run(record, recording.given, history, team, play, store, recorded_unsettled=recording.unsettled)
                 await _play(replace(run, recorded_doubts=_inherited_doubts(recording)), journal)
-        played = recording, journal, play.failures, comparer
-        return _in_steps(*played) or (None if self._ending_stands(recording) else _in_ending(*played))
+        missed = journal.missed_step(recording)
+        return missed if missed or self._ending_stands(recording) else journal.missed_failure(recording)
 
     def _ending_stands(self, recording: Recording) -> bool:
         """Whether the run was stopped from outside, or by a limit that is still the same.
@@ -115,44 +114,6 @@ async def _play(run: Run, journal: ReplayWriter) -> None:
         await journal.flush()
     finally:
         journal.abandon()
-
-
-def _in_steps(
-    recording: Recording, journal: ReplayWriter, failures: list[RunError], comparer: Comparer
-) -> Difference | None:
-    """About the first recorded step that was not played."""
-    steps = filter(is_behaviour, recording.events)
-    if not (missed := next((event for event in steps if event.key not in journal.state.records), None)):
-        return None
-    if difference := journal.differences.get(missed.key):
-        return difference
-    if instead := journal.unrecorded.get(missed.scope):
-        today = comparer.describe(instead)
-    else:
-        today = _failing(failures[-1]) if failures else _next_step(journal, comparer)
-    return Difference(missed.seq or 0, f"what '{missed.agent}' does", comparer.describe(missed), today)
-
-
-def _in_ending(
-    recording: Recording, journal: ReplayWriter, failures: list[RunError], comparer: Comparer
-) -> Difference | None:
-    """Every recorded step of a run that failed has been played, so it must now fail again."""
-    error = recording.error or {}
-    by_model = error["code"] in ("model_error", "outcome_unknown") and journal.lacks_reply
-    if by_model or any(failure.code == error["code"] for failure in failures):
-        return None
-    then = _failing(RunError(error["message"], error["code"]))
-    today = _failing(failures[-1]) if failures else _next_step(journal, comparer)
-    return Difference(recording.events[-1].seq or 0, "how the run ends", then, today)
-
-
-def _next_step(journal: ReplayWriter, comparer: Comparer) -> str:
-    tried = next(iter(journal.unrecorded.values()), None)
-    return f"'{tried.agent}' {comparer.describe(tried)}" if tried else "does not get this far"
-
-
-def _failing(error: RunError) -> str:
-    return f"fails with {error.code}: {error.message}"
 
 
 def _unset_secrets(settings: Settings) -> Iterable[str]:

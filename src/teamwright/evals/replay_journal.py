@@ -6,8 +6,10 @@ from teamwright.agents.blueprint import Blueprint
 from teamwright.agents.guardrails import PATTERN_REASON, PatternGuardrail
 from teamwright.agents.past_calls import CUT_NOTICE
 from teamwright.context import Artifact
+from teamwright.errors import RunError
 from teamwright.evals.differences import Comparer, Difference, digests, is_behaviour
 from teamwright.evals.graphs import is_inside
+from teamwright.evals.recording import Recording
 from teamwright.evals.stand_ins import Recorded
 from teamwright.events import (
     Approval,
@@ -30,6 +32,8 @@ from teamwright.store.records import RunRecord
 from teamwright.store.runs import RunStore
 from teamwright.toolbox.showing import rewritten
 
+FAILS = "fails with {}: {}"
+
 
 class ReplayWriter(Writer):
     """A branch that leaves the record is halted. The others play on, so that the earliest difference is found."""
@@ -38,10 +42,11 @@ class ReplayWriter(Writer):
         self, store: RunStore, run: RunRecord, recorded: Recorded, blueprint: Blueprint, comparer: Comparer
     ) -> None:
         super().__init__(store, run, JournalState(run, []), Hub(store))
-        self.differences: dict[str, Difference] = {}
+        self.failures: list[RunError] = []
+        self._differences: dict[str, Difference] = {}
         self.unrecorded: dict[str, Stored] = {}
         """By scope, the first thing that the latest play tried of which the record knows nothing."""
-        self.lacks_reply = False
+        self._lacks_reply = False
         """A model was called whose reply is not in the record, as when that call failed."""
         self._recorded, self._blueprint, self._comparer = recorded, blueprint, comparer
 
@@ -70,6 +75,32 @@ class ReplayWriter(Writer):
             if any(key in records for key in again):
                 raise Halt  # The process died here, and left a start with no result.
 
+    def missed_step(self, recording: Recording) -> Difference | None:
+        """About the first recorded step that was not played."""
+        steps = filter(is_behaviour, recording.events)
+        missed = next((event for event in steps if event.key not in self.state.records), None)
+        if not missed:
+            return None
+        instead = self.unrecorded.get(missed.scope)
+        today = self._comparer.describe(instead) if instead else self._how_it_stopped()
+        other_way = Difference(missed.seq or 0, f"what '{missed.agent}' does", self._comparer.describe(missed), today)
+        return self._differences.get(missed.key, other_way)
+
+    def missed_failure(self, recording: Recording) -> Difference | None:
+        """Every recorded step of a run that failed has been played, so it must now fail again."""
+        error = recording.error or {}
+        by_model = error["code"] in ("model_error", "outcome_unknown") and self._lacks_reply
+        if by_model or any(failure.code == error["code"] for failure in self.failures):
+            return None
+        then = FAILS.format(error["code"], error["message"])
+        return Difference(recording.events[-1].seq or 0, "how the run ends", then, self._how_it_stopped())
+
+    def _how_it_stopped(self) -> str:
+        if self.failures:
+            return FAILS.format(self.failures[-1].code, self.failures[-1].message)
+        tried = next(iter(self.unrecorded.values()), None)
+        return f"'{tried.agent}' {self._comparer.describe(tried)}" if tried else "does not get this far"
+
     def _decision_on(self, today: Approval, decision: Stored) -> Stored:
         """Factories and validators may give other values in a replay than those that the person saw."""
         recorded = self._recorded.events[today.key]
@@ -97,14 +128,14 @@ class ReplayWriter(Writer):
         recorded = self._recorded.events.get(event.key)
         if recorded is None or not is_behaviour(recorded) or self._skips_approval(event):
             self.unrecorded.setdefault(event.scope, event)
-            self.lacks_reply |= isinstance(event, Message) and event.via == "model"
+            self._lacks_reply |= isinstance(event, Message) and event.via == "model"
             raise Halt
         if isinstance(event, ToolResult) and isinstance(recorded, ToolResult):
             _take_result(event, recorded)
         elif isinstance(event, Verdict) and isinstance(recorded, Verdict) and self._was_asked(event, recorded):
             event.passed, event.reason = recorded.passed, recorded.reason
         if difference := self._comparer.difference(recorded, event, self._remote_tools(event)):
-            self.differences[event.key] = difference
+            self._differences[event.key] = difference
             self._recorded.pace.release()
             raise Halt
 

@@ -16,6 +16,7 @@ from teamwright.evals.sandbox import Sandbox, Supplies
 from teamwright.events import Usage
 from teamwright.journal.state import JournalState
 from teamwright.models.base import Model
+from teamwright.runs.replies import answer_fields
 from teamwright.runs.runtime import EVERY_CALLER
 from teamwright.store.records import new_id
 from teamwright.text import seconds_of
@@ -99,7 +100,7 @@ class Runner:
         # A turn that answers a question goes on with the same run.
         spent[run_id] = state.root.usage
         outcome.usage = Usage.total(part for parts in spent.values() for part in parts)
-        outcome.answer = checks.text_of(checks.answer_of(reply))
+        outcome.answer = checks.text_of(answer_fields(reply))
         if turn.expect.route is not None:
             outcome.routes.append(checks.routing(turn.expect.route, state))
         if found := [

@@ -154,20 +154,20 @@ class _RecordedToolbox(Toolbox):
         spec = self._config.mcp_servers[server]
         own = next((policy for tool, policy in spec.tools.items() if tool_name(server, tool) == name), ToolPolicy())
         calls = [event for event in self._events if isinstance(event, Approval | ToolCall) and event.tool == name]
-        approval, idempotent = (
-            next((value for value in values if value is not None), False)
-            for values in (
-                (own.approval, spec.approval, any(isinstance(c, Approval) and c.kind == "tool" for c in calls)),
-                (own.idempotent, spec.idempotent, any(isinstance(c, ToolCall) and c.idempotent for c in calls)),
-            )
-        )
-        needed = approval_needed(approval)
+        asked = any(isinstance(call, Approval) and call.kind == "tool" for call in calls)
+        started = [call for call in calls if isinstance(call, ToolCall)]
         refused = [e for e in self._events if isinstance(e, ToolResult) and e.tool == name and e.status == "invalid"]
-        schema = _RecordedSchema(refused, self._readings(calls))
-        tool = Tool(name, "", schema, _never, needed, bool(idempotent), allow=own.allow or spec.allow)
-        direct = spec.return_direct if own.return_direct is None else own.return_direct
-        read_only = any(isinstance(call, ToolCall) and call.read_only for call in calls)
-        return replace(tool, return_direct=bool(direct), read_only=read_only)
+        return Tool(
+            name,
+            "",
+            _RecordedSchema(refused, self._readings(calls)),
+            _never,
+            approval=approval_needed(_first_set(own.approval, spec.approval, asked)),
+            idempotent=_first_set(own.idempotent, spec.idempotent, any(call.idempotent for call in started)),
+            read_only=any(call.read_only for call in started),
+            return_direct=_first_set(own.return_direct, spec.return_direct, False),
+            allow=own.allow or spec.allow,
+        )
 
     def _readings(self, calls: Sequence[Approval | ToolCall]) -> list[tuple[Json, Json]]:
         """Each call's arguments as the model wrote them, and as the server's schema first had them read."""
@@ -190,6 +190,10 @@ class _RecordedSchema(Schema):
     def problem(self, value: Any) -> str | None:
         said = next((str(result.result) for result in self._refused if result.arguments == value), None)
         return said and said.removeprefix("The call did not run. ")
+
+
+def _first_set(*values: Any) -> Any:
+    return next(value for value in values if value is not None)
 
 
 async def _never(arguments: dict[str, Any], context: ToolContext) -> Any:

@@ -1,7 +1,6 @@
 """What routes are learned from: a supervisor's stored choices, or a file of them."""
 
 import json
-from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,10 +45,11 @@ def _example(line: str, node: Node, place: str) -> Example:
     raise RequestError(f"{place}: each line must be a JSON object such as {LINE}.")
 
 
-async def from_store(store: Store, node: Node) -> AsyncGenerator[Example]:
+async def from_store(store: Store, node: Node, most: int) -> list[Example]:
     """Newest first, from the completed runs in which a learned route could have stood in."""
+    examples: list[Example] = []
     before = None
-    while page := await store.runs.page(None, PAGE, before, status="completed"):
+    while len(examples) < most and (page := await store.runs.page(None, PAGE, before, status="completed")):
         for run, _ in page:
             if run.turn > 1 or run.image_count or run.files:
                 continue
@@ -59,8 +59,9 @@ async def from_store(store: Store, node: Node) -> AsyncGenerator[Example]:
                 continue  # It was deleted meanwhile.
             example = _choice_in(state, node)
             if example and not run.has_past and not (await store.runs.inputs(run, 0))[0].history:
-                yield example
+                examples.append(example)
         before = page[-1][0].id
+    return examples[:most]
 
 
 def _choice_in(state: JournalState, node: Node) -> Example | None:

@@ -25,10 +25,14 @@ def error_of(error: TeamwrightError) -> Json:
     return {"error": {"code": error.code, "message": error.message}}
 
 
+def answer_fields(reply: Mapping[str, Any]) -> Json:
+    return {name: value for name, value in reply.items() if name not in ("run", "error")}
+
+
 def answer_text(reply: Mapping[str, Any]) -> str:
     """A completed run's `output` if that is text, or else the answer's fields as JSON."""
     output = reply.get("output")
-    return output if isinstance(output, str) else as_text({name: reply[name] for name in reply if name != "run"})
+    return output if isinstance(output, str) else as_text(answer_fields(reply))
 
 
 def current_reply(run: RunRecord, events: list[Stored]) -> RunReply:

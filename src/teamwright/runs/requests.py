@@ -190,6 +190,13 @@ def checked(model: type[M], /, **fields: Any) -> M:
         raise RequestError(explain(error.errors(), deciding=model is Decide)) from None
 
 
+def top_agents(config: Config) -> list[str]:
+    """The public agents that no other calls. If some of them lead others, only those."""
+    called = {callee for node in config.nodes.values() for callee in node.callees}
+    tops = [name for name in config.nodes if name in config.public and name not in called]
+    return [name for name in tops if config.nodes[name].children] or tops
+
+
 def check_agent(agent: str, config: Config, caller: Caller, in_process: bool) -> None:
     """Code in the server's own process may ask any agent. A client may ask those that are `public`."""
     config = config.seen_by(caller)

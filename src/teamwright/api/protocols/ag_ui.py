@@ -1,7 +1,7 @@
 """The team for AG-UI front ends: reads a `RunAgentInput`, and starts or resumes a run."""
 
 import re
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Container, Iterable
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 from pydantic.alias_generators import to_camel
 
 from teamwright.api.protocols.ag_ui_events import Translation, run_error
-from teamwright.api.protocols.narration import Narration
-from teamwright.api.protocols.wording import base_url
-from teamwright.api.responses import batches, gathered, sse, sse_response
+from teamwright.api.protocols.wording import Narration, base_url
+from teamwright.api.responses import batches, sse, sse_response
 from teamwright.api.runs import STREAM, IdempotencyKey
 from teamwright.callers import Caller
 from teamwright.config.config import Config
@@ -20,7 +19,7 @@ from teamwright.events import PAUSED, Approval, Decision, Done, Event, Question,
 from teamwright.runs.conversation import ClientMessage, checked_ask, read_conversation
 from teamwright.runs.hub import Subscription
 from teamwright.runs.replies import error_of
-from teamwright.runs.requests import THREAD_ID, AskWithHistory, Decide, explain
+from teamwright.runs.requests import THREAD_ID, AskWithHistory, Decide, explain, top_agents
 from teamwright.runs.runtime import Runtime
 from teamwright.store.records import digest
 from teamwright.text import Json, clean
@@ -75,10 +74,7 @@ class RunAgentInput(Camel):
 
 
 def _top_agent(config: Config) -> str:
-    """The first public agent that no other calls, with those that lead others before those that do not."""
-    called = {callee for node in config.nodes.values() for callee in node.callees}
-    ranked = sorted(config.nodes.values(), key=lambda n: (n.id not in config.public, n.id in called, not n.children))
-    return ranked[0].id if ranked else ""
+    return next((name for name in (*top_agents(config), *config.nodes) if name in config.public), "")
 
 
 def _ask(runtime: Runtime, given: RunAgentInput, agent: str | None, caller: Caller) -> AskWithHistory:
@@ -171,11 +167,10 @@ async def _resume(runtime: Runtime, given: RunAgentInput, caller: str) -> tuple[
 
 async def _translated(
     runtime: Runtime, subscription: Subscription, translation: Translation, opening: Json
-) -> AsyncIterator[bytes]:
-    yield sse(opening)
+) -> AsyncIterator[Iterable[bytes]]:
+    yield [sse(opening)]
     async for batch in batches(runtime, subscription):
-        for chunk in gathered(map(sse, translation.of(batch))):
-            yield chunk
+        yield map(sse, translation.of(batch))
 
 
 def ag_ui_routes(runtime: Runtime) -> APIRouter:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from teamwright.api.protocols import wording
-from teamwright.api.protocols.narration import Narration
+from teamwright.api.protocols.wording import Narration
 from teamwright.events import (
     WITHHELD,
     Approval,

@@ -60,13 +60,13 @@ def _completion(head: Json, text: str, reply: Json) -> Json:
     return {**head, "object": "chat.completion", "choices": choices, "usage": _usage(reply), "run": reply["run"]}
 
 
-async def _chunks(told: Told, head: Json, with_usage: bool) -> AsyncIterator[bytes]:
+async def _chunks(told: Told, head: Json, with_usage: bool) -> AsyncIterator[list[bytes]]:
     head = {**head, "object": "chat.completion.chunk"}
 
     def chunk(delta: Json, finish: str | None = None, **more: Any) -> bytes:
         return sse({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})
 
-    yield chunk({"role": "assistant", "content": ""})
+    yield [chunk({"role": "assistant", "content": ""})]
     length = 0
     async for pieces, reply in told:
         length += sum(map(len, pieces))
@@ -76,7 +76,7 @@ async def _chunks(told: Told, head: Json, with_usage: bool) -> AsyncIterator[byt
         elif reply:
             lines.append(chunk(_annotations(reply, length), "stop", run=reply["run"]))
             lines += [sse({**head, "choices": [], "usage": _usage(reply)})] if with_usage else []
-        yield b"".join(lines) + b"data: [DONE]\n\n" * bool(reply)
+        yield [*lines, b"data: [DONE]\n\n"] if reply else lines
 
 
 def chat_routes(runtime: Runtime) -> APIRouter:

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
-from teamwright.api.protocols.narration import Narration
 from teamwright.api.protocols.openai_shared import OpenAIRequest, OpenAIRoute, closing, submit, take_marks, tell, whole
 from teamwright.api.protocols.response_objects import Place, Responder, unknown
-from teamwright.api.protocols.wording import base_url
+from teamwright.api.protocols.wording import Narration, base_url
 from teamwright.api.responses import json_response, sse_response
 from teamwright.api.runs import STREAM, IdempotencyKey
 from teamwright.errors import Conflict, Forbidden, NotFound, RequestError

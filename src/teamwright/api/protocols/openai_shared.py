@@ -8,15 +8,14 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
-from pydantic_core import from_json
 
-from teamwright.api.protocols.narration import Narration
 from teamwright.api.protocols.repeats import RETRY_COUNT, refuse_chores, sdk_try
-from teamwright.api.protocols.wording import console_url
-from teamwright.api.responses import batches, headers_of, json_response, status_of
+from teamwright.api.protocols.wording import Narration, console_url
+from teamwright.api.responses import batches, explained, headers_of, json_response, retry_headers, status_of
 from teamwright.errors import RequestError
 from teamwright.events import Done
 from teamwright.runs.conversation import ClientMessage, Part
+from teamwright.runs.end_users import refusal_for
 from teamwright.runs.hub import Subscription
 from teamwright.runs.requests import Ask
 from teamwright.runs.runtime import Runtime
@@ -56,12 +55,11 @@ class OpenAIRoute(APIRoute):
         async def reshaping(request: Request) -> Response:
             try:
                 return await handle(request)
-            except (RequestError, RequestValidationError) as error:
-                kind = RequestError if isinstance(error, RequestError) else RequestValidationError
-                ours: Response = await request.app.exception_handlers[kind](request, error)
-            status = 400 if ours.status_code == 422 else ours.status_code
-            headers = {name: value for name, value in ours.headers.items() if not name.startswith("content-")}
-            return json_response(_error(from_json(bytes(ours.body))["error"], status), status, headers)
+            except (RequestError, RequestValidationError) as raised:
+                error = raised if isinstance(raised, RequestError) else explained(request, raised)
+            status = 400 if error.status == 422 else error.status
+            said = refusal_for(error, request.state.caller)["error"]
+            return json_response(_error(said, status), status, retry_headers(error))
 
         return reshaping
 

@@ -57,7 +57,7 @@ class Responder:
         cited += [{"type": "file_citation", "file_id": path, "filename": path, "index": len(text)} for path in paths]
         return body | {"status": "completed", "output": [self._item("completed", _part(text, *cited))]}
 
-    async def events(self, told: Told) -> AsyncIterator[bytes]:
+    async def events(self, told: Told) -> AsyncIterator[list[bytes]]:
         numbers = itertools.count()
         where = {"item_id": self.place.named("msg"), "output_index": 0, "content_index": 0}
 
@@ -83,17 +83,17 @@ class Responder:
                 event("response.completed", response=response),
             ]
 
-        yield (
-            event("response.created", response=self.unfinished())
-            + event("response.in_progress", response=self.unfinished())
-            + event("response.output_item.added", output_index=0, item=self._item("in_progress"))
-            + event("response.content_part.added", **where, part=_part(""))
-        )
+        yield [
+            event("response.created", response=self.unfinished()),
+            event("response.in_progress", response=self.unfinished()),
+            event("response.output_item.added", output_index=0, item=self._item("in_progress")),
+            event("response.content_part.added", **where, part=_part("")),
+        ]
         sent: list[str] = []
         async for pieces, reply in told:
             sent += pieces
             lines = [event("response.output_text.delta", **where, delta=piece, logprobs=[]) for piece in pieces]
-            yield b"".join(lines + (ending("".join(sent), reply) if reply else []))
+            yield lines + ending("".join(sent), reply) if reply else lines
 
     def _item(self, status: str, *parts: Json) -> Json:
         named = {"id": self.place.named("msg"), "type": "message"}

@@ -4,7 +4,10 @@ from urllib.parse import quote
 
 from starlette.requests import Request
 
+from teamwright.config.config import Config
+from teamwright.events import PAUSED
 from teamwright.models.offline.markdown import NOTICE
+from teamwright.runs.answer_text import PARAGRAPH, AnswerText
 from teamwright.runs.replies import OFFLINE_WARNING, answer_text
 from teamwright.text import Json
 
@@ -24,10 +27,6 @@ def base_url(request: Request) -> str:
 
 def console_url(base: str, reply: Json) -> str:
     return f"{base}/#/runs/{reply['run']['id']}"
-
-
-def answer_fields(reply: Json) -> Json:
-    return {name: value for name, value in reply.items() if name != "run"}
 
 
 def is_json(reply: Json) -> bool:
@@ -74,3 +73,22 @@ def notes(reply: Json, base: str, text: str) -> list[str]:
     links = "\n".join(f"- [`{file['name']}`]({base}{quote(file['url'])})" for file in run["artifacts"])
     files = [f"Files, also in [the console]({console_url(base, reply)}):\n{links}"] if links else []
     return files + [warning for warning in run["warnings"] if warning != OFFLINE_WARNING or NOTICE not in text]
+
+
+class Narration(AnswerText):
+    """The text of a run for a chat client: the answer or why there is none, then its files and warnings."""
+
+    def __init__(self, config: Config, run_id: str, base: str, live: bool) -> None:
+        super().__init__(config, run_id, live)
+        self._base = base
+
+    def finish(self, reply: Json) -> list[str]:
+        """For a run that has completed or paused."""
+        # What a run says before it pauses is no draft of its question.
+        before = "".join(self._sent) + PARAGRAPH if self._sent and reply["run"]["status"] in PAUSED else ""
+        return self.complete(before + self.closing_text(reply))
+
+    def closing_text(self, reply: Json) -> str:
+        text = main_text(reply, self._base)
+        # JSON must stay readable by a program.
+        return text if is_json(reply) else PARAGRAPH.join([text, *notes(reply, self._base, text)])

@@ -16,7 +16,7 @@ from teamwright.agents.remote.parts import json_of
 from teamwright.api.protocols import wording
 from teamwright.config.nodes import Node
 from teamwright.runs.conversation import IMAGE_ALONE
-from teamwright.runs.replies import answer_text
+from teamwright.runs.replies import answer_fields, answer_text
 from teamwright.runs.runtime import Runtime
 from teamwright.text import Json, as_text
 
@@ -91,7 +91,7 @@ def task_of(reply: Mapping[str, Any], base: str) -> types.Task:
 
 def _answer(reply: Json) -> types.Artifact:
     artifact = types.Artifact(artifact_id=ANSWER, name=ANSWER, parts=[Part(text=answer_text(reply))])
-    fields = wording.answer_fields(reply)
+    fields = answer_fields(reply)
     if wording.is_json(reply) or len(fields) > 1:
         artifact.parts.append(new_data_part(fields, media_type="application/json"))
     if sources := reply["run"]["sources"]:
