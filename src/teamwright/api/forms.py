@@ -7,11 +7,12 @@ from typing import Any
 import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from teamwright.errors import RequestError
-from teamwright.runs.requests import as_sent
+from teamwright.runs.requests import Ask, as_sent
 from teamwright.text import Json, shorten
 
 MULTIPART = "multipart/form-data"
@@ -28,10 +29,22 @@ class FormRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handler(request: Request) -> Response:
-            is_form = request.headers.get("content-type", "").lower().startswith(MULTIPART)
-            return await handle(await _as_json(request) if is_form else request)
+            kind, key = request.headers.get("content-type", "").lower(), request.headers.get("idempotency-key")
+            if kind.startswith(MULTIPART):
+                return await handle(await _as_json(request))
+            # FastAPI works out a route's parameters anew for each request. It is needed only to explain a bad one.
+            ask = _valid(await request.body()) if kind == "application/json" and key is None else None
+            response: Response = await (self.endpoint(request, ask) if ask else handle(request))
+            return response
 
         return handler
+
+
+def _valid(body: bytes) -> Ask | None:
+    try:
+        return Ask.model_validate(from_json(body))
+    except ValueError:
+        return None
 
 
 async def _as_json(request: Request) -> Request:

@@ -97,7 +97,7 @@ def closing_in(thinking: str) -> int:
 
 def written_call(text: str, tools: Collection[str]) -> int | None:
     """Returns the place where a call that was written as text begins, if there is one."""
-    if not tools:
+    if not (tools and text):
         return None
     fenced = FENCED.fullmatch(text.strip())
     if fenced:

@@ -19,6 +19,15 @@ OLD_FILES = 5
 LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
+class _Text(logging.LogRecord):
+    """A record that is only its text. An ordinary one first looks up the time, the thread and the process."""
+
+    args = exc_info = exc_text = stack_info = None
+
+    def __init__(self, text: str) -> None:
+        self.msg = text
+
+
 class JsonlLogs:
     def __init__(self, folder: Path, redactor: Callable[[], Redactor]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +58,7 @@ class JsonlLogs:
                 lines.setdefault("tool", []).append(line)
         # Each record takes the lock that all processes share.
         for kind, texts in lines.items():
-            self._files[kind].handle(logging.LogRecord(kind, logging.INFO, "", 0, "\n".join(texts), None, None))
+            self._files[kind].handle(_Text("\n".join(texts)))
 
     def close(self) -> None:
         for file in self._files.values():

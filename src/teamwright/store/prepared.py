@@ -3,14 +3,16 @@
 `Connection.execute` costs several times what SQLite takes to run such a statement.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection
+from sqlalchemy import ClauseElement, Connection, Dialect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.compiler import SQLCompiler
 
 Values = Mapping[str, Any]
+Bind = Callable[[Values], Any]
 
 
 class Prepared:
@@ -18,27 +20,36 @@ class Prepared:
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement
-        self._compiled: dict[tuple[str, ...], tuple[str, Values, Sequence[str] | None]] = {}
+        self._compiled: dict[tuple[str, ...], tuple[str, Bind]] = {}
 
     def rows(self, connection: Connection, values: Values, *more: Values) -> Sequence[Any]:
         """Runs it once for each set of values. An INSERT or UPDATE takes its columns from their names."""
         dialect = connection.dialect
-        if (form := (dialect.name, *values)) not in self._compiled:
-            compiled = self._statement.compile(dialect=dialect, column_keys=list(values))
-            assert isinstance(compiled, SQLCompiler)
-            self._compiled[form] = compiled.string, compiled.params or {}, compiled.positiontup
-        sql, constants, order = self._compiled[form]
-        named = [{**constants, **one} for one in (values, *more)]
-        bound: list[Any] = named if order is None else [[one[name] for name in order] for one in named]
+        form = (dialect.name, *values)
+        if form not in self._compiled:
+            self._compiled[form] = self._compile(dialect, values)
+        sql, bind = self._compiled[form]
         try:
             cursor = connection.connection.cursor()
             if more:
-                cursor.executemany(sql, bound)
+                cursor.executemany(sql, [*map(bind, (values, *more))])
             else:
-                cursor.execute(sql, bound[0])
+                cursor.execute(sql, bind(values))
             return cursor.fetchall() if cursor.description else ()
         except dialect.loaded_dbapi.Error as error:
             raise DBAPIError(sql, None, error) from error
 
     def first(self, connection: Connection, values: Values) -> Any:
         return next(iter(self.rows(connection, values)), None)
+
+    def _compile(self, dialect: Dialect, values: Values) -> tuple[str, Bind]:
+        """The SQL, and what makes the driver's parameters from values with these names."""
+        compiled = self._statement.compile(dialect=dialect, column_keys=list(values))
+        assert isinstance(compiled, SQLCompiler)
+        constants = {name: value for name, value in (compiled.params or {}).items() if name not in values}
+        order = compiled.positiontup
+        if order is None:
+            return compiled.string, lambda given: {**constants, **given}
+        if len(order) > 1 and not constants:
+            return compiled.string, itemgetter(*order)
+        return compiled.string, lambda given: [constants[name] if name in constants else given[name] for name in order]
