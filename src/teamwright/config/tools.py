@@ -42,7 +42,8 @@ class ToolPolicy(Spec):
     timeout_seconds: Positive | None = Field(default=None, description="How long a call may take. If unset: 60.")
     cache_seconds: Amount | None = Field(
         default=None,
-        description="How long to reuse a result for the same caller, user and identifier, if it needs no approval.",
+        description="How long to reuse a result for the same caller, user and identifier, if it needs no approval. "
+        "That of an MCP server or an API covers only its read-only tools.",
     )
     return_direct: bool | None = Field(
         default=None,
