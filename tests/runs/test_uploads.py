@@ -9,6 +9,7 @@ from functools import partial
 import openpyxl
 import pytest
 from langchain.agents.middleware import PIIMiddleware, before_agent, before_model, wrap_model_call
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import HumanMessage
 from sqlalchemy import func, select
 
@@ -64,6 +65,12 @@ def own_stop(state, runtime):
 def own_error(state, runtime):
     if "@" in state["messages"][-1].text:
         raise ValueError(state["messages"][-1].text)
+
+
+@before_model
+async def asks_a_model(state, runtime):
+    if len(state["messages"][-1].text) > 20_000:
+        await FakeListChatModel(responses=["Fine."]).ainvoke("Is this long text fine?")
 
 
 REDACTING = ["NO_EMAILS", "own_before_model", "own_wrap"]
@@ -217,6 +224,15 @@ def test_neither_a_page_nor_the_start_of_a_file_splits_what_middleware_takes_out
         reply = team.ask("a", "Look.", files=[file("l.txt", text)])
     assert "[REDACTED_EMAIL]" in reply["output"] and "1,000,000 characters is left out" in reply["output"]
     assert not re.search("ann@|bob@|le.com", str(model.prompts))
+
+
+def test_a_model_that_middleware_asks_about_a_file_counts_once_for_all_its_pages(serve, model):
+    limit = {"path": "langchain.agents.middleware.ModelCallLimitMiddleware", "args": {"run_limit": 5}}
+    with serve(agent("a", tools=["ask"], middleware=[f"{__name__}.asks_a_model", limit])) as team:
+        first, second, last = (call("read_file", name="l.txt", offset=offset) for offset in (0, 16_000, 32_000))
+        model.steps = [first, second, call("ask", question="Go on?"), last]
+        reply = team.answer(team.ask("a", "Look.", files=[file("l.txt", LONG)]), "Yes.")
+    assert "ZX-81" in reply["output"] and reply["run"]["usage"]["model_calls"] == 5 + 1
 
 
 @pytest.mark.parametrize("rule", REDACTING)

@@ -16,7 +16,8 @@ from teamwright.callers import Caller
 from teamwright.config.config import Config
 from teamwright.config.nodes import Node
 from teamwright.config.schema import Schema
-from teamwright.events import Answer, CallInDoubt, Via
+from teamwright.events import Answer, CallInDoubt, Status, Via
+from teamwright.journal import keys
 from teamwright.journal.state import Scope
 from teamwright.journal.steps import Journal, Play
 from teamwright.models.base import ChatMessage, Model
@@ -210,6 +211,12 @@ class Invocation:
     def hidden(self) -> bool:
         """Clients may not see what this agent writes as it is."""
         return self.gate is not None or self.rewritten
+
+    async def record_retry(self, cause: str, wait: float) -> None:
+        """Says that a model call is being tried again."""
+        retry = Status(status="running", reason="retry", cause=self.team.redact(cause), wait_seconds=round(wait, 3))
+        retry.withheld = self.rewritten
+        await self.journal.record(keys.unique(), retry)
 
     def lineage(self) -> tuple["Invocation", ...]:
         return (self, *self.parent.lineage()) if self.parent else (self,)

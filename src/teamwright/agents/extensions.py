@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from langgraph.pregel import Pregel
 
 NO_CHECKPOINTER = "needs a LangGraph checkpointer, and runs are kept in a journal instead."
+USE_APPROVAL = f"{NO_CHECKPOINTER} Set 'approval' on the tool in tools.json."
 
 
 def load_guardrails(entry: Entry[Node], importer: Importer) -> AgentGuardrails | None:
@@ -149,37 +150,54 @@ def _middleware(target: Any, spec: MiddlewareSpec, place: Place) -> "AgentMiddle
     if isinstance(target, AgentMiddleware):
         if spec.args:
             (place / "args").problem(f"'{spec.path}' is an instance, which takes no arguments.")
-    elif not (inspect.isclass(target) and issubclass(target, HumanInTheLoopMiddleware)):
-        if not _takes(target, spec.path, [], spec.args, place):
-            return None
-        try:
-            target = target(**_typed(target, spec.args, place / "args"))
-        except (Exception, SystemExit) as error:
-            place.problem(f"'{spec.path}' raised {type(error).__name__}: {error}")
-            return None
-    if issubclass(target if inspect.isclass(target) else type(target), HumanInTheLoopMiddleware):
-        place.problem(f"'{spec.path}' {NO_CHECKPOINTER} Set 'approval' on the tool in tools.json.")
-    elif isinstance(target, AgentMiddleware):
         return target
-    else:
-        place.problem(f"'{spec.path}' gives a {type(target).__name__}, not a LangChain AgentMiddleware.")
+    if inspect.isclass(target) and issubclass(target, HumanInTheLoopMiddleware):
+        place.problem(f"'{spec.path}' {USE_APPROVAL}")
+        return None
+    if not _takes(target, spec.path, [], spec.args, place):
+        return None
+    try:
+        made = target(**_typed(target, spec.args, place / "args"))
+    except (Exception, SystemExit) as error:
+        place.problem(f"'{spec.path}' raised {type(error).__name__}: {error}")
+        return None
+    if isinstance(made, AgentMiddleware):
+        return made
+    place.problem(f"'{spec.path}' gives a {type(made).__name__}, not a LangChain AgentMiddleware.")
     return None
 
 
 def _unusable(middleware: "AgentMiddleware[Any, Any, Any]") -> str | None:
-    from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
+    from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 
-    def defines(hook: str) -> bool:
-        return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
-
+    if isinstance(middleware, HumanInTheLoopMiddleware):
+        return USE_APPROVAL
     if getattr(middleware, "thread_limit", None) is not None:
         return f"with a thread_limit {NO_CHECKPOINTER} Use run_limit, or the agent's 'limits'."
     if isinstance(middleware, ToolRetryMiddleware):
         return "would never retry: a call runs once, and its error goes to the model, which may call again."
     for hook in ("wrap_model_call", "wrap_tool_call"):
-        if defines(hook) and not defines(f"a{hook}"):
+        if _defines(middleware, hook) and not _defines(middleware, f"a{hook}"):
             return f"defines {hook} but not a{hook}. Agents run asynchronously, so make it async."
     return None
+
+
+def has_hook(middleware: "AgentMiddleware[Any, Any, Any]", *names: str) -> bool:
+    return any(_defines(middleware, name) or _defines(middleware, f"a{name}") for name in names)
+
+
+def _defines(middleware: "AgentMiddleware[Any, Any, Any]", method: str) -> bool:
+    from langchain.agents.middleware import AgentMiddleware
+
+    return getattr(type(middleware), method) is not getattr(AgentMiddleware, method)
+
+
+def may_redact(middleware: "AgentMiddleware[Any, Any, Any]") -> bool:
+    """The rest of LangChain's own use their hooks to count, retry, summarise or pick tools."""
+    from langchain.agents import middleware as stock
+
+    kind = type(middleware)
+    return kind is stock.PIIMiddleware or getattr(stock, kind.__name__, None) is not kind
 
 
 def _takes(function: Any, path: str, positional: list[str], args: dict[str, Any], place: Place) -> bool:

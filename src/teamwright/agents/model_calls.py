@@ -2,12 +2,10 @@
 
 import time
 from dataclasses import replace
-from functools import partial
 
 from teamwright.agents import approvals, limits, sources, tool_runs
 from teamwright.agents.approvals import CallState
 from teamwright.agents.base import Invocation
-from teamwright.agents.retries import record_retry
 from teamwright.agents.spending import Tab
 from teamwright.errors import ModelError
 from teamwright.events import Call, Message, ReasoningDelta, Status, TextDelta, ToolResult, ToolStatus
@@ -62,7 +60,7 @@ async def call_model(invocation: Invocation, prompt: Prompt, message: Message, m
     acts = may_act and not hosted.rejection
     model = model or team.model_for(invocation.id)
     tab = Tab(invocation.run.spending, invocation.id)
-    prompt.on_retry, prompt.tab = partial(record_retry, invocation), tab
+    prompt.on_retry, prompt.tab = invocation.record_retry, tab
     await invocation.run.spending.check()
     began = time.perf_counter()
     with limits.model_call(invocation):

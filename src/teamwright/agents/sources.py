@@ -1,21 +1,16 @@
 """Picks out what a search found, for `run.sources`."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
 from teamwright.agents.base import Invocation
+from teamwright.agents.extensions import may_redact
 from teamwright.text import Json, parse_object, shorten
 
 LISTS = {"documents": "matches", "web_search": "results"}
 """By built-in tool, the key of its result that lists what it found."""
 PLACES = {"page": int, "slide": int, "sheet": str, "heading": str}
 MOST_AT_ONCE = 50
-# These of LangChain's have hooks that could rewrite an answer, and use them for other things.
-HIDES_NOTHING = re.compile(
-    r"langchain\.agents\.middleware[\w.]*[.:]"
-    r"(Model(Retry|Fallback|CallLimit)|ToolCallLimit|TodoList|ContextEditing|LLMToolSelector|Summarization)Middleware"
-)
 
 
 def found_in(invocation: Invocation, tool: str, result: Any) -> list[Any]:
@@ -45,8 +40,7 @@ async def cleared(invocation: Invocation, found: list[Any]) -> list[Json]:
 
 
 def _may_hide(level: Invocation) -> bool:
-    paths = (one if isinstance(one, str) else one.path for one in level.node.middleware)
-    return level.agent.rewrites and not all(map(HIDES_NOTHING.fullmatch, paths))
+    return level.agent.rewrites and any(map(may_redact, level.team.blueprint.middleware.get(level.id, ())))
 
 
 def _source(found: Json) -> Json | None:

@@ -60,7 +60,7 @@ def build_team(
 
     def with_middleware(node: Node, plain: ReactAgent) -> Agent:
         # Most teams have no middleware, and need not wait for LangChain's agents to import.
-        from teamwright.agents.middleware import MiddlewareAgent
+        from teamwright.agents.middleware.agent import MiddlewareAgent
 
         tools = [blueprint.toolbox.tools[name] for name in node.tools if name in blueprint.toolbox.tools]
         chat_model = None if model else models.chat_model(config.models[node.id])

@@ -11,7 +11,6 @@ from teamwright.agents import limits, sources
 from teamwright.agents.base import Invocation
 from teamwright.agents.prompt import render
 from teamwright.agents.replies import ensure_usable, parse_answer
-from teamwright.agents.retries import record_retry
 from teamwright.agents.spending import Tab, tokens_in
 from teamwright.config.models import ModelSpec
 from teamwright.context import Artifact
@@ -68,7 +67,7 @@ class ToolServices(ExitStack):
             await self._run.spending.check()
             self.enter_context(limits.model_call(self._invocation, in_tool=True))
             prompt = Prompt(tool.name, system, [ChatMessage("user", clean(as_text(asked)))], tab=tab)
-            prompt.on_retry = partial(record_retry, self._invocation)
+            prompt.on_retry = self._invocation.record_retry
             reply = await team.model_for(tool.name).reply(prompt)
             self._count(reply, tab.answered(spec, prompt, reply))
         except (Halt, Fenced):

@@ -5,23 +5,24 @@ The wait comes before the call's start. So a call that waits is never in doubt.
 
 import itertools
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from teamwright.agents.approvals import CallState
 from teamwright.agents.base import Invocation
-from teamwright.agents.forms import filled_in
-from teamwright.agents.questions import ask_user
+from teamwright.agents.questions import ask_for, ask_user
 from teamwright.context import ToolContext
 from teamwright.errors import NotStarted, ToolError
-from teamwright.events import InputRequired, Question, Timer, UserAnswer, Wake
+from teamwright.events import Form, InputRequired, Question, Timer, UserAnswer, Wake
 from teamwright.journal import keys
 from teamwright.text import Json, as_text, timestamp
 from teamwright.toolbox.base import Tool
 from teamwright.toolbox.waiting import Asks, Resumption, Sleeps
 
 MOST_ROUNDS = 10
+DECLINE, SKIP = "decline", "skip"
 
 
 async def recall(invocation: Invocation, call: CallState) -> None:
@@ -71,10 +72,35 @@ async def _resumed(invocation: Invocation, tool: Tool, inputs: tuple[InputRequir
         raise ToolError(f"Its server asked for input more than {MOST_ROUNDS} times, so the call was given up.")
     request = inputs[-1]
     places = map(partial(keys.question, request.key), itertools.count())
-    responses = {name: await filled_in(invocation, places, request.tool, form) for name, form in request.forms.items()}
+    responses = {name: await _filled_in(invocation, places, request.tool, form) for name, form in request.forms.items()}
     if tool.resume is None:
         return tool
     return replace(tool, run=partial(tool.resume, Resumption(responses, request.state)), cache_seconds=None)
+
+
+async def _filled_in(invocation: Invocation, places: Iterator[str], tool: str, form: Form) -> Json:
+    """Asks for one field at a time, and gives the result as MCP has it. `places` gives the key of each question."""
+    # The user must know who asks, and be able to refuse.
+    heading = f"'{tool}' asks: {form.message}"
+    if not form.fields:
+        agreed = await ask_for(invocation, places, heading, {"type": "boolean"}, ways_out=[DECLINE])
+        return {"action": "accept", "content": {}} if agreed is True else {"action": "decline"}
+    content = {}
+    for name, field in form.fields.items():
+        label = ": ".join(filter(None, [field.get("title") or name, field.get("description")]))
+        ways_out = [DECLINE] if name in form.required else [SKIP, DECLINE]
+        text = f"{heading}\n\n{label}\n(Or answer {' or '.join(map(repr, ways_out))}.)"
+        value = await ask_for(invocation, places, text, field, _choices(field), ways_out)
+        if value == DECLINE:
+            return {"action": "decline"}
+        if value != SKIP or name in form.required:
+            content[name] = value
+    return {"action": "accept", "content": content}
+
+
+def _choices(field: Json) -> list[Any] | None:
+    one = field.get("items", field)
+    return one.get("enum") or [option.get("const") for option in one.get("oneOf") or one.get("anyOf") or ()] or None
 
 
 def _giving(tool: Tool, outcome: str | ToolError) -> Tool:

@@ -1,6 +1,6 @@
 """An agent that has LangChain middleware: a `create_agent` graph, with our own thinking and acting innermost."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,9 +25,10 @@ from langgraph.types import Command
 from teamwright.agents import prompt, replies
 from teamwright.agents.base import Draft, Graph, Invocation, Revision
 from teamwright.agents.branches import joined, run_graph, settled
-from teamwright.agents.middleware_calls import metering
-from teamwright.agents.middleware_filter import InputFilter, Middleware, has_hook, may_redact
-from teamwright.agents.middleware_input import EARLIER, conversation, with_rewrites
+from teamwright.agents.extensions import has_hook, may_redact
+from teamwright.agents.middleware.calls import metering
+from teamwright.agents.middleware.conversation import EARLIER, conversation, with_rewrites
+from teamwright.agents.middleware.input_filter import InputFilter
 from teamwright.agents.react import ReactAgent, Result, Thought, answered
 from teamwright.config.config import Config
 from teamwright.config.schema import Schema
@@ -42,7 +43,9 @@ from teamwright.text import as_text, clean
 from teamwright.toolbox.base import Tool
 from teamwright.toolbox.results import json_value
 
+Middleware = Sequence[AgentMiddleware[Any, Any]]
 ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]]
+BEFORE_MODEL = ("before_agent", "before_model", "wrap_model_call")
 
 
 class Placeholder(StructuredTool):
@@ -76,19 +79,19 @@ class MiddlewareAgent:
     ) -> None:
         """`model` and `tools` are for the middleware to look at. The journal calls our own."""
         self.node, self._offers = inner.node, inner.offers
-        self.rewrites = has_hook(stack, "after_model", "after_agent", "wrap_model_call")
+        self.rewrites = any(has_hook(one, "after_model", "after_agent", "wrap_model_call") for one in stack)
         # By default, ModelRetryMiddleware gives up by passing the error off as the model's reply.
         retries = [one for one in stack if isinstance(one, ModelRetryMiddleware)]
         self._masks_errors = any(one.on_failure == "continue" for one in retries)
         model = model or FakeListChatModel(responses=[])
         shown = [*inner.workers_in(config), *map(prompt.definition, tools)]
         placeholders = [Placeholder(name=t.name, description=t.description, args_schema=t.parameters) for t in shown]
-        first = [StopMiddleware()] if self.rewrites or has_hook(stack, "before_model") else []
+        first = [StopMiddleware()] if self.rewrites or any(has_hook(one, "before_model") for one in stack) else []
         whole = [*first, *stack, JournalMiddleware(inner, model)]
         if config.roles:
             whole.insert(0, AllowedOnly())
         self._graph = create_agent(model, placeholders, middleware=whole, context_schema=Loop)
-        redacting = [*filter(may_redact, stack)]
+        redacting = [one for one in stack if may_redact(one) and has_hook(one, *BEFORE_MODEL)]
         self.input_filter = InputFilter(self.node.id, model, redacting) if redacting else None
         # Middleware changes how a supervisor's steps run, and not which agents it has.
         self.graph: Graph | None = inner.graph

@@ -11,37 +11,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents import middleware as stock
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, PIIDetectionError, PIIMiddleware
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, PIIDetectionError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
 from teamwright.agents.base import Invocation
 from teamwright.agents.branches import run_graph
-from teamwright.agents.middleware_calls import metering
+from teamwright.agents.middleware.calls import metering
 from teamwright.errors import RunError
 from teamwright.journal.steps import Halt
 from teamwright.journal.writer import Fenced
 
 logger = logging.getLogger("teamwright")
 
-Middleware = Sequence[AgentMiddleware[Any, Any]]
 TEXT_ID = "user-text"
 # The time that LangChain's patterns take grows with the square of a word's length.
 OVERLONG_WORD = re.compile(r"(?<![\w.%+-])[\w.%+-]{1000,}", re.ASCII)
-
-
-def has_hook(stack: Middleware, *names: str) -> bool:
-    hooks = [*names, *(f"a{name}" for name in names)]
-    return any(getattr(type(one), hook) is not getattr(AgentMiddleware, hook) for one in stack for hook in hooks)
-
-
-def may_redact(middleware: AgentMiddleware[Any, Any]) -> bool:
-    """The rest of LangChain's own would only count the text, summarise it or pick tools for it."""
-    is_stock = getattr(stock, type(middleware).__name__, None) is type(middleware)
-    if is_stock:
-        return isinstance(middleware, PIIMiddleware)
-    return has_hook([middleware], "before_agent", "before_model", "wrap_model_call")
 
 
 @dataclass
@@ -67,7 +52,7 @@ class InPlaceOfModel(AgentMiddleware[Any, Passage]):
 
 
 class InputFilter:
-    def __init__(self, agent: str, model: BaseChatModel, stack: Middleware) -> None:
+    def __init__(self, agent: str, model: BaseChatModel, stack: Sequence[AgentMiddleware[Any, Any]]) -> None:
         self._agent = agent
         self._graph = create_agent(model, middleware=[*stack, InPlaceOfModel()], context_schema=Passage)
 
@@ -78,7 +63,7 @@ class InputFilter:
         try:
             with metering(invocation), suppress(Arrived):
                 await run_graph(self._graph, self._agent, {"messages": [HumanMessage(text, id=TEXT_ID)]}, passage)
-        except (Halt, Fenced):
+        except (Halt, Fenced, RunError):
             raise
         except PIIDetectionError as error:
             cause = str(error)

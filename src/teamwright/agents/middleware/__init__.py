@@ -1,0 +1,1 @@
+"""Agents that have LangChain middleware. Other teams never import this."""
