@@ -44,7 +44,9 @@ def earlier_calls(invocation: Invocation, tools: Container[str]) -> list[PastCal
 
 def messages(invocation: Invocation, tools: Container[str] = ()) -> list[ChatMessage]:
     """Made once for all of an agent's model calls, while it may see the same earlier calls."""
-    made, key = invocation.history_messages, tuple(call.id for call in earlier_calls(invocation, tools))
+    if not invocation.history:
+        return []
+    made, key = invocation.history_messages, tuple([call.id for call in earlier_calls(invocation, tools)])
     if key not in made:
         made[key] = [message for turn, calls in shown(invocation, tools) for message in messages_of(turn, calls)]
     return [*made[key]]
@@ -73,11 +75,13 @@ def shown(invocation: Invocation, tools: Container[str]) -> list[tuple[Exchange,
     summary, turns = unfolded(invocation)
     head = [summary] if summary and summary.size <= budget else []
     room = budget - sum(part.size for part in head)
-    turns = turns[_stable_start([turn.size for turn in turns], [turn.turn for turn in turns], room) :]
-    room = min(budget // 4, room - sum(turn.size for turn in turns))
-    allowed = {call.id for call in earlier_calls(invocation, tools)}
-    if not allowed:
+    sizes = [turn.size for turn in turns]
+    first = _stable_start(sizes, [turn.turn for turn in turns], room)
+    turns, room = turns[first:], min(budget // 4, room - sum(sizes[first:]))
+    earlier = earlier_calls(invocation, tools)
+    if not earlier:
         return [(turn, []) for turn in (*head, *turns)]
+    allowed = {call.id for call in earlier}
     calls: dict[int, PastCall] = {}
     for turn in turns:
         if own := [call for call in turn.calls if call.id in allowed]:

@@ -44,6 +44,8 @@ def kept(state: JournalState) -> list[PastCall]:
 def fitted(calls: Sequence[PastCall], room: int) -> list[PastCall]:
     """Long results are cut further before a call is left out, so that the model knows which it has made."""
     limit = room // 2
+    if len(calls) == 1 and calls[0].size <= limit:
+        return [*calls]
     cut = [_cut_to(call, limit) for call in calls]
     while sum(call.size for call in cut) > room:
         if limit > SHORTEST_CUT:

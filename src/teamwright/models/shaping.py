@@ -55,11 +55,15 @@ class Shaper:
 
     def _with_own_ids(self, messages: list[ChatMessage], ids: dict[str, str]) -> list[ChatMessage]:
         """An id goes to the first call that has it, so that a later reply never changes an earlier message."""
+        made = [call for message in messages for call in message.calls]
+        # A long thread has many earlier calls, which carry nothing of their provider.
+        if not (self._is_mistral or any(self._names.values()) or any(call.carry for call in made)):
+            ids.update({call.id: call.id for call in made})
+            return messages
         renamed = []
         for message in messages:
             if message.calls:
-                calls = [self._call(call, ids) for call in message.calls]
-                renamed.append(message if calls == message.calls else replace(message, calls=calls))
+                renamed.append(replace(message, calls=[self._call(call, ids) for call in message.calls]))
             elif ids.get(message.call_id, message.call_id) != message.call_id:
                 renamed.append(replace(message, call_id=ids[message.call_id]))
             else:
@@ -67,12 +71,9 @@ class Shaper:
         return renamed
 
     def _call(self, call: Call, ids: dict[str, str]) -> Call:
-        """Most calls of a long thread need no change, and are not copied."""
         id = ids[call.id] = self._id_of(call, ids)
         arguments = _renamed(call.arguments, self._names[call.name]) if self._names.get(call.name) else call.arguments
-        if (id, arguments) == (call.id, call.arguments):
-            return call
-        return call.model_copy(update={"id": id, "arguments": arguments})
+        return Call(id=id, name=call.name, arguments=arguments, carry=call.carry)
 
     def _id_of(self, call: Call, ids: dict[str, str]) -> str:
         own = self._carrier.id_in(call.carry)
@@ -126,7 +127,7 @@ def alternating(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     """Joins user messages that follow one another, which Gemma's and Mistral's templates refuse."""
     joined: list[ChatMessage] = []
     for message in messages:
-        if joined and joined[-1].role == message.role == "user":
+        if message.role == "user" and joined and joined[-1].role == "user":
             last = joined[-1]
             joined[-1] = ChatMessage("user", _paragraphs(last.text, message.text), [*last.images, *message.images])
         else:

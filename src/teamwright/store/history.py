@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -85,9 +86,10 @@ def _up_to(
     seen = (row for row in rows if row.turn < run.turn and row.id not in overtaken)
     turns, room = [], size
     for row in islice(seen, most_turns(size)):
-        turns.append((row, _exchanges(run, row, attached)))
+        parts = _exchanges(run, row, attached)
+        turns.append((row, parts))
         # A long turn is shortened before it is shown.
-        room -= min(size // 2, sum(part.size for part in turns[-1][1]))
+        room -= min(size // 2, sum(map(attrgetter("size"), parts)))
         if room < 0:
             break
     return turns, room < 0
@@ -115,7 +117,7 @@ def _exchanges(run: RunRecord, row: _Row, attached: Sequence[Part]) -> list[Exch
         own = (one for one in attached if (one.run_id, one.answer, one.resent) == (row.id, answer, False))
         turn.message = with_files(turn.message, own)
     # One key may ask for several people in one thread, and a result may be meant for one of them alone.
-    same_person = orjson.loads(row.identifier) == run.identifier and user_id_in(row.asker) == user_id_in(run.asker)
-    if same_person and "calls" in fields:
+    same_user = row.asker == run.asker or user_id_in(row.asker) == user_id_in(run.asker)
+    if "calls" in fields and same_user and orjson.loads(row.identifier) == run.identifier:
         found[-1].calls = [PastCall(**call | {"run_id": row.id}) for call in fields["calls"]]
     return found

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from teamwright.config.models import ModelSpec
@@ -76,7 +77,7 @@ class ChatAdapter:
 
     def _with_images_apart(self, messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
         """A tool message takes only text, so the images follow the last result of their step, as the user's."""
-        if not any(message.images for message in messages):
+        if not any(map(attrgetter("images"), messages)):
             return messages
         apart: list[ChatMessage] = []
         for are_results, group in groupby(messages, lambda message: message.role == "tool"):
@@ -99,7 +100,7 @@ class ChatAdapter:
             return {"role": message.role, "content": [*text, *images]}
         if not (message.carry or message.calls):
             return {"role": message.role, "content": message.text}
-        carried = dict(self._carrier.unpack(message.carry))
+        carried = dict(self._carrier.unpack(message.carry)) if message.carry else {}
         if not message.calls:
             thought = {"reasoning_content": carried["reasoning_content"]} if "reasoning_content" in carried else {}
             return {"role": message.role, "content": message.text, **thought}
@@ -107,16 +108,12 @@ class ChatAdapter:
             # A signature among the details names its call, whose id may have been replaced.
             ours = {given_id(call.carry)[1]: call.id for call in message.calls}
             carried["reasoning_details"] = [{**d, "id": ours[d["id"]]} if d.get("id") in ours else d for d in details]
-        calls = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-                **self._carrier.unpack(call.carry),
-            }
-            for call in message.calls
-        ]
+        calls = [*map(self._call, message.calls)]
         return {"role": "assistant", "content": message.text or None, "tool_calls": calls, **carried}
+
+    def _call(self, call: Call) -> Json:
+        made = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        return made | self._carrier.unpack(call.carry) if call.carry else made
 
 
 class ChatReader:
