@@ -27,6 +27,7 @@ from teamwright.environment import Project
 from teamwright.log_redaction import OUTPUT
 from teamwright.models.checks import has_price, model_problems, moderation_problem
 from teamwright.settings import Settings
+from teamwright.store.records import CHARS_PER_TOKEN
 from teamwright.toolbox.assembly import Assembler
 from teamwright.toolbox.imports import Importer
 from teamwright.toolbox.toolbox import Toolbox
@@ -51,6 +52,11 @@ class Blueprint:
     graphs: "dict[str, Pregel[Any, Any, Any, Any]]"
     learned_routes: dict[str, Callable[[str], str | None]]
     """Gives the worker for a task, if it is sure."""
+
+    @property
+    def history_size(self) -> int:
+        """The largest budget for earlier turns that any agent has, in characters."""
+        return CHARS_PER_TOKEN * self.config.history_tokens
 
 
 def load_blueprint(settings: Settings, *, check_models: bool = True, read_routes: bool = True) -> Blueprint:

@@ -15,7 +15,6 @@ from teamwright.models.factory import Models
 from teamwright.models.prices import look_up
 from teamwright.secrets import Redactor
 from teamwright.settings import Settings
-from teamwright.store.records import CHARS_PER_TOKEN
 from teamwright.toolbox.base import Tool
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def build_team(
         model_for=model_for,
         intercept=intercept,
         redact=Redactor(config.secrets),
-        history_size=CHARS_PER_TOKEN * config.history_tokens,
+        history_size=blueprint.history_size,
         budget=settings.budget,
         remotes=remotes,
         input_filters=input_filters,

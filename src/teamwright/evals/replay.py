@@ -27,7 +27,6 @@ from teamwright.project import find_root
 from teamwright.secrets import Redactor, is_secret_name
 from teamwright.settings import Settings
 from teamwright.store.engine import resolve_url
-from teamwright.store.records import CHARS_PER_TOKEN
 from teamwright.store.store import Store
 
 # What stops a run from outside, and so cannot happen again in a replay.
@@ -58,9 +57,8 @@ class Replayer:
         # A replay spends nothing, and does not know what else the caller had spent.
         self.settings = Settings.load(root, unset | {"BUDGET_USD": ""})
         self._blueprint = load_blueprint(self.settings, check_models=False, read_routes=False)
-        config = self._blueprint.config
-        self.history_size = CHARS_PER_TOKEN * config.history_tokens
-        self.hide = Redactor(config.secrets).value
+        self.history_size = self._blueprint.history_size
+        self.hide = Redactor(self._blueprint.config.secrets).value
 
     async def first_difference(self, recording: Recording, prompts: bool = True) -> Difference | None:
         """Without `prompts`, the wording of prompts and tool definitions is not compared."""
