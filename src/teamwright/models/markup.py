@@ -6,6 +6,13 @@ from collections.abc import Collection
 from itertools import islice
 
 OPENING, CLOSING = "<think>", "</think>"
+# The others are Mistral's, ByteDance's and Kimi's. Their models always write the opening one.
+TAGS = {
+    OPENING: CLOSING,
+    "[THINK]": "[/THINK]",
+    "<seed:think>": "</seed:think>",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+}
 # How the chat templates of the common model families begin a call.
 CALL_MARKERS = (
     "<tool_call>",
@@ -57,15 +64,15 @@ ARGUMENT_KEYS = ("arguments", "parameters")
 def split_thinking(text: str, *, has_calls: bool, has_reasoning: bool) -> tuple[str, str]:
     """Returns the thinking and the rest. Some templates put the opening tag in the prompt, so it may be missing."""
     begun = text.lstrip()
-    if begun.startswith(OPENING):
-        inside = begun.removeprefix(OPENING)
-        end = closing_in(inside)
+    if opening := opening_of(begun):
+        inside, closing = begun.removeprefix(opening), TAGS[opening]
+        end = closing_in(inside, closing)
         if end < 0:
             return ("", text) if PROSE.match(inside) else (inside.strip(), "")
-        if end > 0 and BETWEEN_MENTIONS.fullmatch(inside[:end]) and PROSE.match(inside, end + len(CLOSING)):
+        if end > 0 and BETWEEN_MENTIONS.fullmatch(inside[:end]) and PROSE.match(inside, end + len(closing)):
             return "", text
-        return inside[:end].strip(), inside[end + len(CLOSING) :].lstrip()
-    end = closing_in(begun)
+        return inside[:end].strip(), inside[end + len(closing) :].lstrip()
+    end = closing_in(begun, CLOSING)
     before, after = begun[:end], begun[end + len(CLOSING) :]
     # A server that gives the reasoning apart has already taken it out.
     if end < 0 or (has_reasoning and before) or _mentions_closing(before, after):
@@ -87,11 +94,16 @@ def _mentions_closing(before: str, after: str) -> bool:
     return is_between_letters or before.endswith((" ", "(", "[", "="))
 
 
-def closing_in(thinking: str) -> int:
+def opening_of(text: str) -> str | None:
+    """Returns the tag of thinking that the text begins with."""
+    return next(filter(text.startswith, TAGS), None)
+
+
+def closing_in(thinking: str, closing: str) -> int:
     """Returns the place of the first closing tag that the thinking does not merely quote, or -1."""
-    place = thinking.find(CLOSING)
-    while place > 0 and thinking[place - 1] == "`" and thinking.startswith("`", place + len(CLOSING)):
-        place = thinking.find(CLOSING, place + 1)
+    place = thinking.find(closing)
+    while place > 0 and thinking[place - 1] == "`" and thinking.startswith("`", place + len(closing)):
+        place = thinking.find(closing, place + 1)
     return place
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from teamwright.models import markup
 from teamwright.models.base import Listener, Reply
 from teamwright.models.failures import CallFailed
-from teamwright.models.markup import CLOSING, OPENING
+from teamwright.models.markup import CLOSING, TAGS
 
 MARKERS = (CLOSING, *markup.CALL_MARKERS)
 MARKER = re.compile("|".join(map(re.escape, MARKERS)))
@@ -31,7 +31,8 @@ class Sieve:
     It passes on what is plainly the answer or plainly thinking, and holds the rest until `settle` has the whole text.
     """
 
-    def __init__(self, listener: Listener | None, tools: Collection[str], *, expect_thinking: bool) -> None:
+    def __init__(self, listener: Listener | None, tools: Collection[str], *, expect_thinking: bool | None) -> None:
+        """`expect_thinking` says whether the model leaves out its opening tag. It is None if that is not known."""
         self.unopened = False
         """The reply had a closing tag without an opening one."""
         self._listener, self._tools = listener, tools
@@ -39,6 +40,7 @@ class Sieve:
         self._reset()
 
     def _reset(self) -> None:
+        self._closing = CLOSING
         # Not a bound method: that cycle would keep the listener, and its whole run, until the next collection.
         self._take: Callable[[Sieve, str], None] = Sieve._begin
         self._held = ""
@@ -63,7 +65,7 @@ class Sieve:
         """Corrects the reply, and gives the listener the rest of it. Raises `CallAsText`."""
         whole = reply.text
         thinking, text = markup.split_thinking(whole, has_calls=bool(reply.calls), has_reasoning=bool(reply.reasoning))
-        self.unopened = text != whole and not whole.lstrip().startswith(OPENING)
+        self.unopened = text != whole and not markup.opening_of(whole.lstrip())
         call = markup.written_call(text, self._tools)
         if call is not None and not reply.calls and reply.finish == "stop":
             raise CallAsText(text)
@@ -90,12 +92,14 @@ class Sieve:
         if self._has_thought:
             self._held = self._held.lstrip()
         begun = self._held.lstrip()
-        if OPENING.startswith(begun):
+        if any(tag.startswith(begun) for tag in TAGS):
             return
-        if begun.startswith(OPENING) and not self._has_thought:
-            inside = begun.removeprefix(OPENING)
+        if self._listener:
+            self._listener.unsure = self._expect_thinking is None and not self._has_reasoned
+        if (opening := markup.opening_of(begun)) and not self._has_thought:
+            inside, self._closing = begun.removeprefix(opening), TAGS[opening]
             # A sentence about the tag may begin with it too.
-            self._go_on(Sieve._think if inside[0] in "\r\n<" or inside[0].isalnum() else Sieve._hold, inside.lstrip())
+            self._go_on(Sieve._think if inside[0] in "\r\n<[" or inside[0].isalnum() else Sieve._hold, inside.lstrip())
         elif self._expect_thinking and not self._has_reasoned:
             self._go_on(Sieve._await_closing, self._held)
         elif not self._may_be_bare_call(begun):
@@ -112,15 +116,15 @@ class Sieve:
 
     def _think(self, delta: str) -> None:
         self._has_thought = True
-        held = self._held + delta
-        end = markup.closing_in(held)
+        held, closing = self._held + delta, self._closing
+        end = markup.closing_in(held, closing)
         # After a backtick, the next character shows whether the tag is quoted.
-        if end >= 0 and not held.endswith(f"`{CLOSING}"):
+        if end >= 0 and not held.endswith(f"`{closing}"):
             self.reasoning(held[:end].rstrip())
-            self._go_on(Sieve._begin, held[end + len(CLOSING) :])
+            self._go_on(Sieve._begin, held[end + len(closing) :])
             return
-        sure = max(0, len(held) - len(CLOSING) - 1)
-        if "`" in held[max(0, sure - len(CLOSING)) : sure]:
+        sure = max(0, len(held) - len(closing) - 1)
+        if "`" in held[max(0, sure - len(closing)) : sure]:
             sure = held.rindex("`", 0, sure)
         self.reasoning(held[:sure])
         self._held = held[sure:]
