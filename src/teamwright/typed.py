@@ -260,7 +260,8 @@ class ErrorInfo(TypedDict):
     message: str
 
 
-@with_config(extra="allow")
+# Its schema is large, and each route that names it would build a copy that only the OpenAPI document needs.
+@with_config(extra="allow", defer_build=True)
 class RunReply(TypedDict):
     """The answer's fields, with `run` beside them. Without an output schema, `output` is the answer's text."""
 

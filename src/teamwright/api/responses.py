@@ -42,7 +42,14 @@ RUN_ERROR_STATUS = {
 HTTP_CODES = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
 
 
-class ErrorReply(BaseModel):
+class Documented(BaseModel, defer_build=True):
+    """Describes a reply, and is built only for the OpenAPI document.
+
+    A request's model cannot wait like this: FastAPI hides one of Pydantic's warnings only while it adds the route.
+    """
+
+
+class ErrorReply(Documented):
     error: ErrorInfo
 
 

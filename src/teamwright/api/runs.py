@@ -7,10 +7,9 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel
 
 from teamwright.api import forms
-from teamwright.api.responses import event_list, event_stream, headers_of, json_response, outcome, status_of
+from teamwright.api.responses import Documented, event_list, event_stream, headers_of, json_response, outcome, status_of
 from teamwright.context import Artifact, File
 from teamwright.events import RunStatus
 from teamwright.runs.requests import THREAD_ID, Ask, Decide
@@ -28,7 +27,7 @@ KEPT_TYPES = (*SHOWN_INLINE, "application/pdf", "application/vnd.openxml", "text
 ANY_TYPE = "application/octet-stream"
 
 
-class RunPage(BaseModel):
+class RunPage(Documented):
     runs: list[RunReply]
     next: str | None
 

@@ -3,9 +3,8 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel
 
-from teamwright.api.responses import json_response
+from teamwright.api.responses import Documented, json_response
 from teamwright.api.runs import Before, Limit
 from teamwright.events import RunStatus
 from teamwright.runs.runtime import Runtime
@@ -17,7 +16,7 @@ RunInThread = Annotated[
 Words = Annotated[str, Query(max_length=200, description="Words that must each be in one of the thread's messages.")]
 
 
-class Thread(BaseModel):
+class Thread(Documented):
     id: str
     agent: str
     identifier: str | None
@@ -28,7 +27,7 @@ class Thread(BaseModel):
     updated_at: str
 
 
-class ThreadPage(BaseModel):
+class ThreadPage(Documented):
     threads: list[Thread]
     next: str | None
 

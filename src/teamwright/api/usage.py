@@ -5,19 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from teamwright.api.responses import json_response
+from teamwright.api.responses import Documented, json_response
 from teamwright.api.runs import Before, Limit
 from teamwright.runs.requests import Rate
 from teamwright.runs.runtime import Runtime
 from teamwright.typed import Erased, Feedback, Rating, UsageFigure, UsageGroup, UsageRow
 
 
-class UsagePage(BaseModel):
+class UsagePage(Documented):
     usage: list[UsageRow]
     next: str | None
 
 
-class FeedbackPage(BaseModel):
+class FeedbackPage(Documented):
     feedback: list[Feedback]
     next: str | None
 
