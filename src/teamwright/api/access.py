@@ -86,7 +86,9 @@ class Access:
             return AT_THE_MACHINE
         if self._provider and secret.count(".") == 2:
             return await self._provider.caller(secret)
-        kinds = ["one of the server's API_KEYS"] * bool(self._callers) + ["an OIDC token"] * bool(self._provider)
+        kinds = ["one of the server's API_KEYS"] if self._callers else []
+        if self._provider:
+            kinds.append("an OIDC token")
         raise Unauthorized(f"Send {' or '.join(kinds)} in the header `Authorization: Bearer SECRET`.")
 
     def _check_local(self, scope: Scope, headers: Mapping[str, str]) -> None:

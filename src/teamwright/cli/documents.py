@@ -52,8 +52,9 @@ def _problems(name: str, library: "Library") -> list[str]:
     except ToolError as error:
         return [f"'{name}': {error}"]
     lines = [f"'{name}' cannot read all of {file}: {problem}" for file, problem in problems.items()]
-    more = len(lines) - NAMED_FILES
-    return lines[:NAMED_FILES] + [f"'{name}' cannot read all of {counted(more, 'other file')}."] * (more > 0)
+    if len(lines) > NAMED_FILES:
+        lines[NAMED_FILES:] = [f"'{name}' cannot read all of {counted(len(lines) - NAMED_FILES, 'other file')}."]
+    return lines
 
 
 def _libraries(config: Config, root: Path) -> Iterator[tuple[str, "Library"]]:

@@ -57,4 +57,4 @@ def _edges(node: Node) -> Iterator[tuple[str, str]]:
 def _label(text: str, approval: bool = False) -> str:
     """Mermaid reads labels as Markdown and HTML, so all but plain characters become its entity codes."""
     escaped = re.sub(r"[^A-Za-z0-9_ ,./-]|\b_+|_+\b", lambda found: "".join(f"#{ord(c)};" for c in found[0]), text)
-    return escaped + " (approval)" * approval
+    return f"{escaped} (approval)" if approval else escaped

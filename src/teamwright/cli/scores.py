@@ -12,7 +12,8 @@ from teamwright.events import Usage
 def report(results: Results) -> Iterator[str]:
     tallies = results.tallies
     for outcome in {outcome.id: outcome for outcome in results.outcomes if outcome.failures}.values():
-        yield f"FAILED {brief(outcome.id, 200)}" + f" ({tallies[outcome.id]} runs passed)" * (results.repeat > 1)
+        tally = f" ({tallies[outcome.id]} runs passed)" if results.repeat > 1 else ""
+        yield f"FAILED {brief(outcome.id, 200)}{tally}"
         yield from (f"  {brief(failure, 1000)}" for failure in outcome.failures)
         yield f"  Answer: {brief(outcome.answer, 300) or '(none)'}\n"
     if results.routes:
@@ -40,7 +41,8 @@ def comparison(before: Results, now: Results) -> Iterator[str]:
     repeated = max(before.repeat, now.repeat) > 1
     for case_id, (first, second) in pairs.items():
         if first.share != second.share:
-            yield f"{_change(first, second)}: {brief(case_id, 200)}" + f" ({first} passed, now {second})" * repeated
+            counts = f" ({first} passed, now {second})" if repeated else ""
+            yield f"{_change(first, second)}: {brief(case_id, 200)}{counts}"
     yield from (f"New: {brief(case_id, 200)}" for case_id in new if case_id not in old)
     yield from (f"Not run: {brief(case_id, 200)}" for case_id in old if case_id not in new)
     if repeated and pairs:
@@ -63,7 +65,9 @@ def _verdict(cases: list[tuple[Tally, Tally]]) -> str:
 
 def _figures(results: Results) -> dict[str, str]:
     skipped, routes = results.count("skipped"), results.routes
-    figures = {"Passed": _share(results.count("passed"), results.scored) + f", {skipped} skipped" * bool(skipped)}
+    figures = {"Passed": _share(results.count("passed"), results.scored)}
+    if skipped:
+        figures["Passed"] += f", {skipped} skipped"
     if results.repeat > 1:
         unsteady = sum(0 < tally.share < 1 for tally in results.tallies.values())
         figures["Runs of each case"] = str(results.repeat)

@@ -69,7 +69,7 @@ def out_table(heads: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def local_time(timestamp: str) -> str:

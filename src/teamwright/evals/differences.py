@@ -30,7 +30,7 @@ from teamwright.events import (
 from teamwright.journal.keys import HOSTED
 from teamwright.journal.state import INTERRUPTED
 
-Hide = Callable[[Any], Any]
+CHANGED = "(its description, schema or prompt has changed)"
 
 
 def is_behaviour(event: Stored) -> bool:
@@ -59,7 +59,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparer:
-    hide: Hide
+    hide: Callable[[Any], Any]
     """Both sides lose their secrets, since a saved recording has none."""
     prompts: bool
 
@@ -79,7 +79,7 @@ class Comparer:
             return sides
         old, new = (digests(message) for message in (recorded, today))
         changed = {name for name in old.keys() & new.keys() if old[name] != new[name] and name not in unknown}
-        marked = [name + " (its description, schema or prompt has changed)" * (name in changed) for name in sorted(new)]
+        marked = [f"{name} {CHANGED}" if name in changed else name for name in sorted(new)]
         return [
             (f"the prompt of {agent}", self.hide(recorded.system or ""), self.hide(today.system or "")),
             (f"the tools and agents of {agent}", "\n".join(sorted(old)), "\n".join(marked)),
@@ -106,7 +106,7 @@ class Comparer:
             case Timer():
                 return f"sleeps for {event.seconds:.0f} seconds"
             case Review():
-                last = ", the last" * event.last
+                last = ", the last" if event.last else ""
                 return (
                     f"is {'accepted' if event.accepted else 'sent back'} by '{event.by}' in round {event.round}{last}"
                 )

@@ -73,7 +73,7 @@ def content_of(message: types.Message) -> Json:
             files.append({"name": name, "data": part.raw})
         else:
             raise ContentTypeNotSupportedError("A part must be text, data, an image or a file's bytes.")
-    return {"message": "\n".join(texts) or IMAGE_ALONE * bool(images), "images": images, "files": files}
+    return {"message": "\n".join(texts) or (IMAGE_ALONE if images else ""), "images": images, "files": files}
 
 
 def task_of(reply: Mapping[str, Any], base: str) -> types.Task:
