@@ -42,8 +42,8 @@ assert langgraph_sdk.get_client and langgraph_sdk.auth.types.BaseUser is langgra
 assert langsmith.types.Run and langsmith.types.run_select_field.RunSelectField
 print(json.dumps(dict(modules=modules, turns=turns, cost=cost, kept=kept)))
 """
-UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jwt langchain langchain_openai lxml markdown_it mcp numpy openai
-openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer standardwebhooks typer
+UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jwt langchain langchain_openai limits lxml markdown_it mcp numpy
+openai openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer standardwebhooks typer
 yaml"""
 # LangGraph's imports would bring these.
 UNUSED_BY_LANGGRAPH = "httpx langgraph_sdk langsmith.types pygments rich"

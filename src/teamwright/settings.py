@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +22,7 @@ from teamwright.callers import EVERY_ROLE
 from teamwright.environment import CURRENT, Project, read_project, real_environment
 from teamwright.errors import ConfigError, Problem
 from teamwright.project import find_root
+from teamwright.rates import parse_rates
 from teamwright.secrets import secrets_in
 
 PROJECT_ROOT: Path
@@ -156,12 +156,8 @@ class Settings(BaseModel):
     @field_validator("rate_limit")
     @classmethod
     def _parse_rates(cls, text: str) -> str:
-        from limits import parse_many
-
-        with suppress(ValueError):
-            if text.lower() == "off" or all(limit.amount for limit in parse_many(text)):
-                return text.lower()
-        raise ValueError(f"'{text}' is not a rate such as 100/minute, or `off`")
+        parse_rates(text)
+        return text.lower()
 
     @field_validator("budget_usd")
     @classmethod
