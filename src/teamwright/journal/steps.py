@@ -1,5 +1,6 @@
 """The two things that an agent can do: take a step, which happens once, and wait for a response."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -31,6 +32,8 @@ class Play:
     """The keys of recorded work that the replay has yet to come to."""
     held: bool = False
     """A branch came to new work before the replay had reached all recorded work."""
+    giving_way: asyncio.Event | None = None
+    """Branches with new work wait for this, so that they go on in the order in which they came."""
     in_turn: Callable[[str], Awaitable[None]] | None = None
     """For `replay`: holds a call, by its id, until all has ended that had when the recorded run judged it."""
 
@@ -47,6 +50,14 @@ class Play:
     def ensure_alive(self) -> None:
         if self.failure or self.draining or self.writer.fenced:
             raise Halt
+
+    async def give_way(self) -> None:
+        """Lets parallel calls reach their records. Otherwise each decision on one of them would take a second play."""
+        if not self.giving_way:
+            self.giving_way = asyncio.Event()
+            asyncio.get_running_loop().call_soon(self.giving_way.set)
+        await self.giving_way.wait()
+        self.giving_way = None
 
     def ensure_replayed(self) -> None:
         # Once one branch is held, all are, so that they go on together in the next play.
@@ -87,6 +98,8 @@ class Journal:
         recorded = self.recall(key, kind)
         if recorded:
             return recorded
+        if self.play.unreached or self.play.giving_way:
+            await self.play.give_way()
         self.play.ensure_replayed()
         return await self.record(key, await produce())
 
