@@ -3,13 +3,14 @@
 import threading
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, _TranscriptWrite
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, _TranscriptRef, _TranscriptWrite
 from langgraph.pregel._loop import PregelLoop
 
 HANDLED = "__error_source_node__"
@@ -36,6 +37,7 @@ class Pieces:
         self.all = list(stored)
         self._numbers = {piece: number for number, piece in enumerate(self.all)}
         self._taken = len(self.all)
+        self._packed: dict[int, int] = {}
         self._serde, self._lock = JsonPlusSerializer(), threading.Lock()
 
     def take_new(self) -> list[Piece]:
@@ -50,7 +52,20 @@ class Pieces:
                 self.all.append(piece)
             return self._numbers[piece]
 
+    @contextmanager
+    def packed_once(self, values: Iterable[Any]) -> Iterator[None]:
+        """The values must outlive the block. Afterwards they are packed afresh, since a node may change them."""
+        numbers = {id(value): self.pack(value) for value in values}
+        self._packed |= numbers
+        try:
+            yield
+        finally:
+            for known in numbers:
+                self._packed.pop(known, None)
+
     def pack(self, value: Any) -> int:
+        if (number := self._packed.get(id(value))) is not None:
+            return number
         if type(value) is dict:
             return self.add("dict", self.pack([part for item in value.items() for part in item]))
         if isinstance(value, _TranscriptWrite):
@@ -106,7 +121,14 @@ class Saver(InMemorySaver):
         return found
 
     def put(self, config: RunnableConfig, checkpoint: Any, metadata: Any, new_versions: Any) -> RunnableConfig:
-        self._keep("put", _address(config), checkpoint, metadata, new_versions)
+        # Of the channels that have not changed, the saver reads only the pointers to transcripts.
+        values = {
+            name: value
+            for name, value in checkpoint["channel_values"].items()
+            if name in new_versions or isinstance(value, _TranscriptWrite | _TranscriptRef)
+        }
+        with self._pieces.packed_once(values.values()):
+            self._keep("put", _address(config), checkpoint | {"channel_values": values}, metadata, new_versions)
         return {"configurable": _address(config) | {"checkpoint_id": checkpoint["id"]}}
 
     def put_writes(
