@@ -185,7 +185,8 @@ def test_a_decision_that_races_the_expiry_has_one_winner(tmp_path, database_url)
             assert ("expired" in reply["output"]) != won
 
 
-def test_the_runs_of_an_end_user_wake_within_their_cap(tmp_path, database_url):
+def test_the_runs_of_an_end_user_wake_within_their_cap_as_soon_as_there_is_room(tmp_path, database_url, monkeypatch):
+    monkeypatch.setattr("teamwright.runs.scheduling.alarms.PUT_OFF_SECONDS", DAY)
     write(tmp_path, SOLO, BUILTINS)
     env, at_work = {"DATABASE_URL": database_url, "MAX_RUNS_PER_USER": "2"}, []
 

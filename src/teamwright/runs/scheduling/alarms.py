@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from teamwright.errors import NotFound, RateLimited, StorageError
 from teamwright.events import Done, Event
@@ -17,8 +18,9 @@ from teamwright.store.records import Due, RunRecord
 from teamwright.store.runs import Admit
 from teamwright.text import Json, seconds_of
 
-# Each time that a run finds its user at the cap, it waits this much longer before it tries again.
-PUT_OFF_SECONDS = 0.25
+RETRY_SECONDS = 0.25
+# Each time that an alarm finds its user at the cap, its row is put off by this much more.
+PUT_OFF_SECONDS = 2
 
 
 def next_alarm(run: Json) -> float | None:
@@ -34,6 +36,7 @@ class Alarms:
         self._dispatcher, self._timers, self._every_run = dispatcher, timers, every_run
         self._most_at_work = most_at_work
         self._own: dict[str, asyncio.Task[None]] = {}
+        self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         if every_run:
             timers.kinds[ALARM] = Kind(self._on_due, hold_seconds=1)
 
@@ -44,7 +47,7 @@ class Alarms:
             earlier.cancel()
         at = next_alarm(done.result["run"])
         if at and not self._every_run:
-            self._own[run.id] = asyncio.create_task(self._ring_at(run.id, at))
+            self._own[run.id] = asyncio.create_task(self._ring_in_line(run, at))
         elif at and at < time.time() + POLL_SECONDS:
             self._timers.look_now()
 
@@ -57,27 +60,31 @@ class Alarms:
         for task in self._own.values():
             task.cancel()
 
-    async def _ring_in_turn(self, run_id: str, at: float) -> None:
+    async def _ring_within_cap(self, run: RunRecord, at: float) -> None:
         """An end user could otherwise let many runs sleep, and have them all go to work at once."""
-        with suppress(NotFound):
-            who = (await self._dispatcher.store.runs.get(run_id, None)).who
-            within_cap = partial(usage.admit, caller=who.name, budget=None, most_at_work=self._most_at_work)
-            # The clock may have been set back since the time came.
-            await self.ring(run_id, max(time.time(), at), within_cap if who.is_end_user else None)
+        within_cap = partial(usage.admit, caller=run.caller, budget=None, most_at_work=self._most_at_work)
+        # The clock may have been set back since the time came.
+        await self.ring(run.id, max(time.time(), at), within_cap if run.who.is_end_user else None)
 
     async def _on_due(self, item: Due) -> float | None:
-        try:
-            await self._ring_in_turn(item.run_id or "", item.body)
-        except RateLimited:
-            return time.time() + item.tries * PUT_OFF_SECONDS
+        with suppress(NotFound):
+            run = await self._dispatcher.store.runs.get(item.run_id or "", None)
+            try:
+                await self._ring_within_cap(run, item.body)
+            except RateLimited:
+                if run.id not in self._own:
+                    self._own[run.id] = asyncio.create_task(self._ring_in_line(run, item.body))
+                # The row is for when this process dies first.
+                return time.time() + item.tries * PUT_OFF_SECONDS
         return None
 
-    async def _ring_at(self, run_id: str, at: float) -> None:
-        while True:
-            await asyncio.sleep(at - time.time())
-            try:
-                await self._ring_in_turn(run_id, at)
-                break
-            except (RateLimited, StorageError):
-                await asyncio.sleep(POLL_SECONDS)
-        self._own.pop(run_id, None)
+    async def _ring_in_line(self, run: RunRecord, at: float) -> None:
+        """Of one caller's runs, only the first in line keeps trying."""
+        await asyncio.sleep(at - time.time())
+        async with self._lines.setdefault(run.caller, asyncio.Lock()):
+            while True:
+                with suppress(RateLimited, StorageError):
+                    await self._ring_within_cap(run, at)
+                    break
+                await asyncio.sleep(RETRY_SECONDS)
+        self._own.pop(run.id, None)
