@@ -205,6 +205,20 @@ def test_a_short_file_is_read_rightly_or_its_doubt_is_named(encoding, text):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Jeżeli towar jest uszkodzony, można go zwrócić w ciągu trzydziestu dni od złożenia zamówienia."),
+        ("cp1250", "Zboží můžete vrátit do třiceti dnů."),
+        ("cp1250", "A termék harminc napon belül visszaküldhető."),
+        ("cp1254", "Ürünü otuz gün içinde değiştirebilirsiniz."),
+    ],
+)
+def test_other_latin_text_does_not_pass_for_western(encoding, text):
+    assert "Save it as UTF-8" in read("a.txt", text.encode(encoding)).gap
+    assert not read("a.txt", "Crème brûlée à £5, señor. Não há opções.".encode("cp1252")).gap
+
+
+@pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: pdf(""), "may be a scan"),

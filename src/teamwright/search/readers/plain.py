@@ -24,6 +24,9 @@ _OTHER_SCRIPT = re.compile(
     rb"[\xc0-\xff]{3}|([\x80-\xff])(?!\1)[\x80-\xff]{3}"
     rb"|(?:([\x81-\xc6])(?!\2)[\x40-\xff]){3}"  # In Japanese and Big5, a character's second byte may be ASCII.
 )
+# The library cannot tell Central European, Baltic or Turkish text from Western, in which these would be out of place.
+_OTHER_LATIN = re.compile("[šžŸýþðŠŽÝÞÐ]|[³¹¾][a-z]|[a-z]{2}[³¹]|[a-z][º¿ì][a-z]|õ(?!e)|ã[crt]|[cdlrtz]ã |ø[íá]")
+_ACCENT_IN_A_WORD = re.compile(rb"[a-z]{2}[\x80-\xff][a-z]{2}")
 _FEW_BYTES = 30
 _MARKUP = re.compile(
     r"\A---\n(?s:.*?)\n---$"  # Front matter.
@@ -57,12 +60,16 @@ def _guessed(data: bytes) -> tuple[str, str]:
     close = [r for r in readings if r.chaos <= readings[0].chaos + 0.05 and r.coherence >= readings[0].coherence - 0.2]
     is_western = any("cp1252" in reading.could_be_from_charset for reading in close)
     if (is_western or len(close) != 1) and not _OTHER_SCRIPT.search(data):
-        return data.decode("cp1252", "replace"), ""
-    if len(close) == 1 and not is_western and len(data) > _FEW_BYTES:
+        text = data.decode("cp1252", "replace")
+        return text, _doubt("cp1252") if _OTHER_LATIN.search(text) else ""
+    if len(close) == 1 and not is_western and len(data) > _FEW_BYTES and not _ACCENT_IN_A_WORD.search(data):
         return str(close[0]), ""
     name = min((reading.encoding for reading in close), key=_ENCODINGS.index, default="cp1252")
-    doubt = f"It is not UTF-8, and its encoding is unclear. Read as {name}, its text may be wrong. Save it as UTF-8."
-    return data.decode(name, "replace"), doubt
+    return data.decode(name, "replace"), _doubt(name)
+
+
+def _doubt(name: str) -> str:
+    return f"It is not UTF-8, and its encoding is unclear. Read as {name}, its text may be wrong. Save it as UTF-8."
 
 
 def by_headings(text: str) -> Document:
