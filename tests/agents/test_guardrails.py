@@ -27,8 +27,8 @@ CODE = """
 """
 
 
-def check(guardrail, text=TEXT, moderate=None):
-    return asyncio.run(Gate((guardrail,), moderate).objection([text]))
+def check(guardrail, text=TEXT):
+    return asyncio.run(Gate((guardrail,)).objection([text]))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_moderation_fails_closed():
             raise ModelError("no answer")
         return "Flagged." if text == "bad" else None
 
-    verdicts = [check(ModerationGuardrail(), text, moderate) for text in ("fine", "bad", "down")]
+    verdicts = [check(ModerationGuardrail(moderate), text) for text in ("fine", "bad", "down")]
     assert verdicts[:2] == [None, "Flagged."] and verdicts[2].startswith("Moderation could not check the text.")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from teamwright.events import Usage
 from teamwright.testing import call, delegate, say
-from tests.support.configs import agent
+from tests.support.configs import agent, assert_reported, load, problems
 from tests.support.ledger_tools import RAN
 from tests.support.teams import serve
 
@@ -77,3 +77,10 @@ def test_a_workers_time_adds_up_over_its_delegations(tmp_path):
     script = {"boss": [delegate("a")] * 2, "a": [call("nap", seconds=0.8), say("ok"), call("nap", seconds=0.8)]}
     with serve(tmp_path, team_nodes, script) as team:
         assert "1.5 seconds" in team.ask("boss", "hi")["error"]["message"]
+
+
+def test_a_limit_on_cost_needs_the_price_of_every_fallback(tmp_path):
+    nodes, free = [agent("a", limits={"cost_usd": 1})], {"input": 0, "output": 0}
+    load(tmp_path, nodes, models={"a": {"fallbacks": [{"model": "mine", "price": free}]}})
+    found = problems(tmp_path, nodes, models={"a": {"fallbacks": [{"model": "mine"}]}})
+    assert_reported(found, ("", "limits.cost_usd", "the model 'mine' of 'a' has no known price"))

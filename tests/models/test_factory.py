@@ -13,11 +13,11 @@ from genai_prices import Usage, calc_price
 from yarl import URL
 
 import teamwright
-from teamwright.config.models import ModelSpec, Price
+from teamwright.config.models import ModelSpec
 from teamwright.errors import ModelError
 from teamwright.models import transport
 from teamwright.models.base import ChatMessage
-from teamwright.models.checks import has_price, model_problems
+from teamwright.models.checks import model_problems
 from teamwright.models.factory import Models
 from teamwright.models.failures import retry_after
 from teamwright.models.prices import metered
@@ -248,11 +248,6 @@ def test_costs_agree_with_genai_prices(provider, model, read):
     usage = Usage(input_tokens=read, output_tokens=700, cache_read_tokens=2000, cache_write_tokens=300)
     cost = metered(ModelSpec(provider=provider, model=model), read, 700, cached=2000, stored=300).cost_usd
     assert cost == pytest.approx(float(calc_price(usage, model).total_price))
-
-
-def test_a_price_is_known_only_if_every_fallback_has_one():
-    assert has_price(ModelSpec(fallbacks=[ModelSpec(model="mine", price=Price(input=0, output=0))]))
-    assert not has_price(ModelSpec(fallbacks=[ModelSpec(model="mine")]))
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,12 @@ class Agent(Protocol):
     """A type of agent. Approval, guardrails, limits and review are applied around it, in `invocation`."""
 
     node: Node
-    graph: Graph | None
-    """The graph that it runs, if it has one. A drawing of the team shows it inside the agent's node."""
     rewrites: bool
     """It can change what a model at or below it wrote, so clients must not see the original."""
+
+    @property
+    def graph(self) -> Graph | None:
+        """The graph that it runs, if it has one. A drawing of the team shows it inside the agent's node."""
 
     async def work(self, invocation: "Invocation", revision: "Revision | None") -> "Draft":
         """Answers the task or, if a reviewer has sent the answer back, goes on from the last draft."""

@@ -25,7 +25,8 @@ from teamwright.config.team import at_or_below
 from teamwright.context import ToolFilter
 from teamwright.environment import Project
 from teamwright.log_redaction import OUTPUT
-from teamwright.models.checks import has_price, model_problems, moderation_problem
+from teamwright.models.checks import model_problems, moderation_problem
+from teamwright.models.prices import is_priced
 from teamwright.settings import Settings
 from teamwright.store.records import CHARS_PER_TOKEN
 from teamwright.toolbox.assembly import Assembler
@@ -158,7 +159,7 @@ def _check_prices(draft: Draft, config: Config, names: list[str], settings: Sett
         unpriced: dict[str, str] = {}
         for name in filter(users.__contains__, names):
             for spec in (config.models[name], *config.models[name].fallbacks):
-                if spec.model and not has_price(spec.model_copy(update={"fallbacks": []})):
+                if spec.model and not is_priced(spec):
                     unpriced.setdefault(spec.model, name)
         for model, name in unpriced.items():
             place.problem(
@@ -170,7 +171,7 @@ def _check_prices(draft: Draft, config: Config, names: list[str], settings: Sett
 def _check_embedding_prices(draft: Draft, blueprint: Blueprint) -> None:
     listed = {name for node in blueprint.config.nodes.values() for name in node.tools}
     for name, tool in blueprint.toolbox.tools.items():
-        if name in listed and tool.embedding_model and not has_price(tool.embedding_model):
+        if name in listed and tool.embedding_model and not is_priced(tool.embedding_model):
             (draft.report.file("environment") / "BUDGET_USD").problem(
                 f"cannot be enforced: the model '{tool.embedding_model.model}' of '{name}' has no known price. "
                 'In its "embeddings", give it "price": {"input": ..., "output": 0} in USD per million tokens.'

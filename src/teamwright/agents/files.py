@@ -55,7 +55,7 @@ async def passes(invocation: Invocation, part: Part) -> bool:
     return run.cleared_files[key]
 
 
-async def filtered_names(invocation: Invocation, parts: Sequence[Part]) -> dict[str, str]:
+async def names_as_input(invocation: Invocation, parts: Sequence[Part]) -> dict[str, str]:
     """What the middleware here and above makes of each name. If it blocks one, or mixes them up, they get numbers."""
     names = list(dict.fromkeys(part.name for part in parts if not part.is_image))
     try:

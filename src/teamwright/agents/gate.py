@@ -6,10 +6,10 @@ about answers alone.
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from teamwright.agents.guardrails import CheckFailed, Guardrail, Moderate
+from teamwright.agents.guardrails import CheckFailed, Guardrail
 from teamwright.context import Artifact
 from teamwright.events import Event
 from teamwright.text import strings
@@ -26,14 +26,10 @@ THOROUGH = (
 @dataclass(frozen=True)
 class Gate:
     guards: tuple[Guardrail, ...]
-    moderate: Moderate
-
-    def with_guards(self, more: Sequence[Guardrail]) -> "Gate":
-        return replace(self, guards=(*self.guards, *more))
 
     async def objection(self, values: Sequence[Any]) -> str | None:
         """The first reason that any guardrail has to block these JSON values."""
-        return await self._first_reason(lambda guard: guard.check(values, self.moderate))
+        return await self._first_reason(lambda guard: guard.check(values))
 
     async def objection_to_showing(self, values: Sequence[Any]) -> str | None:
         """Why clients may not see values that are not an answer."""
@@ -69,20 +65,20 @@ class Gate:
         return None
 
     async def _hidden_by(self, guard: Guardrail, values: Sequence[Any]) -> str | None:
-        reason = None if guard.hides is False else await guard.check(values, self.moderate)
+        reason = None if guard.hides is False else await guard.check(values)
         if reason is None or guard.hides:
             return reason
         text = "\n".join(strings(list(values)))
-        demand = await guard.check([BARE], self.moderate)
+        demand = await guard.check([BARE])
         if demand is None or _own_words(demand, text) != _own_words(reason, text):
             return reason
         # The values lack something. With that supplied, the guardrail may still object to what they hold.
-        if guard.pattern or await guard.check([THOROUGH], self.moderate) is not None:
+        if guard.pattern or await guard.check([THOROUGH]) is not None:
             return None
-        return await guard.check([f"{text}\n{THOROUGH}"], self.moderate)
+        return await guard.check([f"{text}\n{THOROUGH}"])
 
     async def _may_hide(self, guard: Guardrail) -> str | None:
-        only_demands = guard.hides is False or (not guard.hides and await guard.check([BARE], self.moderate))
+        only_demands = guard.hides is False or (not guard.hides and await guard.check([BARE]))
         return None if only_demands else "The file cannot be checked."
 
 

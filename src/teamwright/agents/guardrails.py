@@ -14,7 +14,6 @@ from teamwright.toolbox.calling import call, is_async
 
 logger = logging.getLogger(__name__)
 
-Moderate = Callable[[str], Awaitable[str | None]]
 FUNCTION_SECONDS = 60
 # A shorter text may be in a reason by chance.
 SHORTEST_QUOTE = 8
@@ -38,7 +37,7 @@ class Guardrail(Protocol):
     def hides(self) -> bool | None:
         """Whether it keeps text from clients, as opposed to demanding something of an answer. None if not known."""
 
-    async def check(self, values: Sequence[Any], moderate: Moderate) -> str | None:
+    async def check(self, values: Sequence[Any]) -> str | None:
         """The reason to block these JSON values, or None. Raises CheckFailed."""
 
 
@@ -54,7 +53,7 @@ class PatternGuardrail:
     message: str | None = None
     hides: bool | None = None
 
-    async def check(self, values: Sequence[Any], moderate: Moderate) -> str | None:
+    async def check(self, values: Sequence[Any]) -> str | None:
         # An anchored pattern must meet each string on its own.
         found = await search(self.pattern, list(strings(list(values))))
         if True in found:
@@ -64,13 +63,17 @@ class PatternGuardrail:
         return None
 
 
+@dataclass(frozen=True)
 class ModerationGuardrail:
+    moderate: Callable[[str], Awaitable[str | None]] | None = None
+    """Asks the guarded agent's server. It is filled in for each run, as a function's `user` is."""
     pattern = None
     hides = True
 
-    async def check(self, values: Sequence[Any], moderate: Moderate) -> str | None:
+    async def check(self, values: Sequence[Any]) -> str | None:
+        assert self.moderate
         try:
-            return await moderate("\n".join(strings(list(values))))
+            return await self.moderate("\n".join(strings(list(values))))
         except Exception:
             logger.exception("Moderation failed, so the text is blocked")
             raise CheckFailed(
@@ -86,7 +89,7 @@ class FunctionGuardrail:
     takes_user: bool = False
     pattern = None
 
-    async def check(self, values: Sequence[Any], moderate: Moderate) -> str | None:
+    async def check(self, values: Sequence[Any]) -> str | None:
         for value in values:
             reason = await self._check_text("\n".join(strings(value)))
             if reason is not None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from teamwright.agents import approvals, files, history, limits, repeats, revisions
 from teamwright.agents.base import Declined, Draft, Invocation, Revision, Run
+from teamwright.agents.gate import Gate
 from teamwright.agents.screening import gate_of, screen
 from teamwright.config.schema import Schema
 from teamwright.errors import RunError
@@ -170,7 +171,7 @@ async def _guarded(invocation: Invocation) -> Answer:
         invocation = replace(invocation, schema=schema, final=invocation.final and not invocation.node.review)
     if invocation.team.input_filters and invocation.parent:
         known = [*invocation.run.given.earlier_files, *files.at_start(invocation)]
-        invocation = replace(invocation, file_names=await files.filtered_names(invocation.parent, known))
+        invocation = replace(invocation, file_names=await files.names_as_input(invocation.parent, known))
     guardrails = blueprint.guardrails.get(invocation.id)
     if guardrails and guardrails.input:
         # An agent that sees only its task may have workers that see the conversation.
@@ -185,7 +186,7 @@ async def _guarded(invocation: Invocation) -> Answer:
     if not (guardrails and guardrails.output):
         return await _reviewed(invocation)
     own = invocation.run.gates[invocation.id] = gate_of(invocation, guardrails.output)
-    invocation = replace(invocation, gate=invocation.gate.with_guards(own.guards) if invocation.gate else own)
+    invocation = replace(invocation, gate=Gate(invocation.gate.guards + own.guards) if invocation.gate else own)
     answer = await _reviewed(invocation)
     objection = partial(own.objection_to_showing if answer.handed_back else own.objection, [answer.value])
     await screen(invocation, "output", keys.verdict(invocation.scope, "output"), objection)

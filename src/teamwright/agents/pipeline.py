@@ -11,7 +11,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite, Send
 
 from teamwright.agents import revisions
-from teamwright.agents.base import Agent, Draft, Graph, Invocation, Revision
+from teamwright.agents.base import Agent, Draft, Invocation, Revision
 from teamwright.agents.branches import joined, nest, node_name, settled
 from teamwright.agents.invocation import delegate
 from teamwright.agents.own_graph import OwnGraph
@@ -51,7 +51,6 @@ class State(TypedDict):
 
 
 class Pipeline:
-    graph: Graph | None
     rewrites = False
 
     def __init__(self, node: Node, agents: Mapping[str, Agent]) -> None:
@@ -69,8 +68,8 @@ class Pipeline:
                 builder.add_node(name, _carry_out, input_schema=Part).add_edge(name, self._steps[number + 1])
                 members[name] = agents[agent]
             self._names.append(names)
-        self.graph = graph = nest(builder.compile(name=node.id), members)
-        self._own = OwnGraph(graph, self._steps[0], inputs=tuple(State.__annotations__))
+        self.graph = nest(builder.compile(name=node.id), members)
+        self._own = OwnGraph(self.graph, self._steps[0], inputs=tuple(State.__annotations__))
 
     async def work(self, invocation: Invocation, revision: Revision | None) -> Draft:
         start = State(brief=invocation.task, revision=0, done=[])

@@ -9,7 +9,7 @@ from typing import Any
 from teamwright.agents.base import Invocation, Run
 from teamwright.agents.blueprint import first_with_model
 from teamwright.agents.gate import Gate
-from teamwright.agents.guardrails import FunctionGuardrail, Guardrail, WrittenReason
+from teamwright.agents.guardrails import FunctionGuardrail, Guardrail, ModerationGuardrail, WrittenReason
 from teamwright.errors import RunError
 from teamwright.events import Stage, Verdict
 from teamwright.journal import keys
@@ -28,9 +28,7 @@ CLEARED_ERRORS = ("limit_reached", "budget_reached", "guardrail_blocked", "rejec
 
 
 def gate_of(invocation: Invocation, guards: Sequence[Guardrail]) -> Gate:
-    team, config = invocation.team, invocation.team.blueprint.config
-    spec = config.models.get(first_with_model(config, invocation.id), config.default_model)
-    return Gate(tuple(_with_user(guard, invocation.run) for guard in guards), partial(team.models.moderate, spec=spec))
+    return Gate(tuple(_filled_in(guard, invocation) for guard in guards))
 
 
 def input_gate(invocation: Invocation) -> Gate | None:
@@ -41,9 +39,13 @@ def input_gate(invocation: Invocation) -> Gate | None:
     return gate_of(invocation, guards) if guards else None
 
 
-def _with_user(guard: Guardrail, run: Run) -> Guardrail:
+def _filled_in(guard: Guardrail, invocation: Invocation) -> Guardrail:
     if isinstance(guard, FunctionGuardrail) and guard.takes_user:
-        return replace(guard, function=partial(guard.function, user=run.user))
+        return replace(guard, function=partial(guard.function, user=invocation.run.user))
+    if isinstance(guard, ModerationGuardrail):
+        config = invocation.team.blueprint.config
+        spec = config.models.get(first_with_model(config, invocation.id), config.default_model)
+        return ModerationGuardrail(partial(invocation.team.models.moderate, spec=spec))
     return guard
 
 

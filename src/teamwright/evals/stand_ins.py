@@ -11,7 +11,7 @@ from langchain_core.globals import get_llm_cache, set_llm_cache
 
 from teamwright.agents.base import Team
 from teamwright.agents.blueprint import Blueprint
-from teamwright.agents.guardrails import AgentGuardrails, Guardrail, Moderate
+from teamwright.agents.guardrails import AgentGuardrails, Guardrail
 from teamwright.agents.team import build_team
 from teamwright.config.schema import Schema
 from teamwright.config.tools import ToolPolicy, approval_needed, split_listed
@@ -102,7 +102,7 @@ class _Unasked:
     pattern = None
     hides = None
 
-    async def check(self, values: Sequence[Any], moderate: Moderate) -> str | None:
+    async def check(self, values: Sequence[Any]) -> str | None:
         return None
 
 

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from teamwright.config.merging import account_headers, is_openai_url
 from teamwright.config.models import ModelSpec
 from teamwright.errors import nearest
-from teamwright.models.prices import is_priced
 from teamwright.models.providers import KEY_VARIABLES, KEYLESS, PACKAGES, api_key, azure_endpoint
 from teamwright.settings import Settings
 
@@ -14,10 +13,10 @@ OFFLINE_OFFER = "To try the project without a key, set OPENAI_MODEL=offline."
 
 
 def model_problems(spec: ModelSpec, settings: Settings) -> list[str]:
-    problems = list(_problems(spec, settings.env))
+    problems = list(own_problems(spec, settings.env))
     for fallback in spec.fallbacks:
         problems += [
-            f"fallback '{fallback.model}': {p}" for p in _problems(fallback, settings.env) if p not in problems
+            f"fallback '{fallback.model}': {p}" for p in own_problems(fallback, settings.env) if p not in problems
         ]
         if fallback.acts and not spec.acts:
             problems.append(f"fallback '{fallback.model}' has a hosted MCP tool, which only the first model may have.")
@@ -44,12 +43,8 @@ def moderation_server(spec: ModelSpec, env: Mapping[str, str]) -> ModelSpec:
     return ModelSpec(api_key=key, base_url=base_url, headers=account_headers(env))
 
 
-def has_price(spec: ModelSpec) -> bool:
-    """Whether every model that may answer has a known price."""
-    return all(map(is_priced, (spec, *spec.fallbacks)))
-
-
-def _problems(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
+def own_problems(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
+    """Leaves out those of its fallbacks."""
     if spec.offline:
         return
     if spec.provider not in PACKAGES:

@@ -9,7 +9,7 @@ from teamwright.config.models import ModelSpec
 from teamwright.errors import ModelError
 from teamwright.models.adapter import Adapter
 from teamwright.models.base import Model
-from teamwright.models.checks import model_problems, moderation_problem, moderation_server
+from teamwright.models.checks import moderation_problem, moderation_server, own_problems
 from teamwright.models.failures import CallFailed
 from teamwright.models.health import probe, probe_target
 from teamwright.models.offline import OfflineAdapter
@@ -69,20 +69,20 @@ class Models:
     async def health(self, specs: Iterable[ModelSpec]) -> dict[str, str | None]:
         """What is wrong with each model, fallbacks included, or None. Each server is asked once."""
         links = [link for spec in specs for link in (spec, *spec.fallbacks)]
-        targets = [probe_target(link, self._settings.env) for link in links]
-        problems = [
-            " ".join(model_problems(link.model_copy(update={"fallbacks": []}), self._settings)) for link in links
-        ]
-        asked = {
-            repr(target): target for target, problem in zip(targets, problems, strict=True) if target and not problem
-        }
-        answers = await asyncio.gather(*(probe(Endpoint(self._transport, *target)) for target in asked.values()))
-        failures = dict(zip(asked, answers, strict=True))
+        env, probes = self._settings.env, dict[str, asyncio.Task[CallFailed | None]]()
+
+        async def problem_of(link: ModelSpec) -> str | None:
+            problem, target = " ".join(own_problems(link, env)), probe_target(link, env)
+            if problem or not target:
+                return problem or None
+            if repr(target) not in probes:
+                probes[repr(target)] = asyncio.create_task(probe(Endpoint(self._transport, *target)))
+            failure = await probes[repr(target)]
+            return self._explain([link], link, failure) if failure else None
+
         report: dict[str, str | None] = {}
-        for link, target, problem in zip(links, targets, problems, strict=True):
-            if not problem and (failure := failures.get(repr(target))):
-                problem = self._explain([link], link, failure)
-            report[link.model] = report.get(link.model) or problem or None
+        for link, problem in zip(links, await asyncio.gather(*map(problem_of, links)), strict=True):
+            report[link.model] = report.get(link.model) or problem
         return report
 
     async def aclose(self) -> None:

@@ -12,7 +12,7 @@ from teamwright.text import Json, as_text, shorten
 async def _read(view: View, arguments: Json) -> str:
     run, name = view.invocation.run, arguments["name"].strip()
     parts = files.in_reach(run)
-    listed = files.by_name(parts, await files.filtered_names(view.invocation, parts))
+    listed = files.by_name(parts, await files.names_as_input(view.invocation, parts))
     # Middleware may have left a name in a message that it takes out of the list.
     part = listed.get(name) or files.by_name(parts, {}).get(name)
     if part is None:

@@ -38,10 +38,8 @@ class GraphAgent:
     rewrites = False
 
     def __init__(self, node: Node, graph: Graph) -> None:
-        self.node = node
-        self.graph: Graph | None = graph
-        self._graph, self._shape = graph, _shape(graph)
-        self._speaker = _speaker(graph)
+        self.node, self.graph = node, graph
+        self._shape, self._speaker = _shape(graph), _speaker(graph)
 
     async def work(self, invocation: Invocation, revision: Revision | None) -> Draft:
         journal, round = invocation.journal, revision.number if revision else 0
@@ -121,7 +119,7 @@ class GraphAgent:
             tools.WATCHED.set((steps, Counter()))
             state = None
             try:
-                async for mode, chunk in self._graph.astream(start, config, stream_mode=modes, durability="sync"):
+                async for mode, chunk in self.graph.astream(start, config, stream_mode=modes, durability="sync"):
                     state = chunk if mode == "values" else state
             except (StepHeld, Halt):
                 state = StepHeld

@@ -23,7 +23,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from teamwright.agents import prompt, replies
-from teamwright.agents.base import Draft, Graph, Invocation, Revision
+from teamwright.agents.base import Draft, Invocation, Revision
 from teamwright.agents.branches import joined, run_graph, settled
 from teamwright.agents.extensions import has_hook, may_redact
 from teamwright.agents.middleware.calls import metering
@@ -94,7 +94,7 @@ class MiddlewareAgent:
         redacting = [one for one in stack if may_redact(one) and has_hook(one, *BEFORE_MODEL)]
         self.input_filter = InputFilter(self.node.id, model, redacting) if redacting else None
         # Middleware changes how a supervisor's steps run, and not which agents it has.
-        self.graph: Graph | None = inner.graph
+        self.graph = inner.graph
 
     async def work(self, invocation: Invocation, revision: Revision | None) -> Draft:
         if revision:
