@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from teamwright.models.base import Listener
+from teamwright.models.sieve import Sieve
 from teamwright.text import clean
 
 
@@ -33,7 +33,7 @@ class Channel:
 
 
 class Transcript:
-    def __init__(self, listener: Listener | None) -> None:
+    def __init__(self, listener: Sieve | None) -> None:
         self.live = listener is not None
         self.text = Channel(listener.text if listener else None)
         self.reasoning = Channel(listener.reasoning if listener else None)
