@@ -54,10 +54,22 @@ def _space(run: Run) -> str:
 
 
 async def _read(view: View, arguments: Json) -> str:
-    asked, run = arguments["call_id"].strip(), view.invocation.run
+    run = view.invocation.run
+    text, call_id, past = await _find(view, arguments["call_id"].strip())
+    size = long_text.PAGE_CHARS
+    # Middleware that has replaced a result, notice and all, must not be undone.
+    if HOW_TO_READ in text:
+        text = await _as_first_told(run, past) or text
+        for stored, limit in await run.store.notes.find(_space(run), call_id):
+            text, size = stored, min(size, max(limit, SMALLEST_PAGE))
+    return await long_text.read(text, arguments, size)
+
+
+async def _find(view: View, asked: str) -> tuple[str, str, PastCall | None]:
+    """What the agent was told of the call, our id for it, and its record if an earlier turn made it."""
     earlier = {call.id: call for call in _earlier_calls(view)}
     # Middleware's messages still hold the earlier calls of a tool that it has taken away.
-    hidden = {call.id for turn in run.history for call in turn.calls} - earlier.keys()
+    hidden = {call.id for turn in view.invocation.run.history for call in turn.calls} - earlier.keys()
     told = {one.call_id: one.text for one in view.messages if one.role == "tool" and one.call_id not in hidden}
     calls = [call for message in view.messages for call in message.calls if call.id in told]
     if not any(may_be_shown_as(call, asked) for call in calls):
@@ -65,20 +77,12 @@ async def _read(view: View, arguments: Json) -> str:
         unseen = [past for past in earlier.values() if past.id not in told]
         calls = [*(Call(id=past.id, name=past.tool, arguments=past.arguments) for past in unseen), *calls]
         told |= {past.id: past.result for past in unseen}
-    call_id = next((call.id for call in calls if may_be_shown_as(call, asked)), None)
-    if call_id is None:
-        cut = [
-            f"{one.id} for {one.name}({shorten(one.arguments, 100)})" for one in calls if HOW_TO_READ in told[one.id]
-        ]
-        listed = ", ".join(cut[-MOST_LISTED:]) or "none"
-        raise ToolError(f"You have no result with the call_id '{shorten(asked, 80)}'. Those that were cut: {listed}.")
-    text, size = told[call_id], long_text.PAGE_CHARS
-    # Middleware that has replaced a result, notice and all, must not be undone.
-    if HOW_TO_READ in text:
-        text = await _as_first_told(run, earlier.get(call_id)) or text
-        for stored, limit in await run.store.notes.find(_space(run), call_id):
-            text, size = stored, min(size, max(limit, SMALLEST_PAGE))
-    return await long_text.read(text, arguments, size)
+    for call in calls:
+        if may_be_shown_as(call, asked):
+            return told[call.id], call.id, earlier.get(call.id)
+    cut = [call for call in calls if HOW_TO_READ in told[call.id]][-MOST_LISTED:]
+    listed = ", ".join(f"{call.id} for {call.name}({shorten(call.arguments, 100)})" for call in cut) or "none"
+    raise ToolError(f"You have no result with the call_id '{shorten(asked, 80)}'. Those that were cut: {listed}.")
 
 
 def _earlier_calls(view: View) -> list[PastCall]:
