@@ -135,8 +135,6 @@ class TextDelta(Event):
     delta: str
     final: bool
     """The writer's answer goes to the client unchanged."""
-    unsure: bool = Field(default=False, exclude=True)
-    """It may turn out to be thinking, so it is held for a client that cannot take text back."""
 
 
 class ReasoningDelta(Event):

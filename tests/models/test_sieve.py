@@ -1,7 +1,5 @@
 """Thinking and calls that a server leaves in the text."""
 
-import asyncio
-import json
 import weakref
 
 import pytest
@@ -10,8 +8,6 @@ from teamwright.errors import ModelError
 from teamwright.events import Call
 from teamwright.models.base import Reply
 from teamwright.models.sieve import CallAsText, Sieve
-from teamwright.testing import TeamClient
-from tests.support import configs
 from tests.support.wire import server
 from tests.support.wire.openai_api import chat, message, pieces, response, tool_call
 from tests.support.wire.server import LOOKUP, Ear, question
@@ -192,33 +188,3 @@ def test_it_lets_go_of_its_listener_without_a_collection():
     sieve.text("Hello")
     del sieve, ear
     assert left() is None
-
-
-@pytest.mark.anyio
-@pytest.mark.parametrize(("name", "held"), [("m", [True, False]), ("gpt-4.1", [False, False])])
-async def test_only_the_first_answer_of_an_unknown_model_is_in_doubt(wire, name, held):
-    wire.script(chat("It is 42."))
-    model, ears = wire.models.model(wire.spec(model=name)), [Ear(), Ear()]
-    for ear in ears:
-        await model.reply(question(), ear)
-    assert [ear.unsure for ear in ears] == held
-
-
-@pytest.mark.anyio
-@pytest.mark.parametrize("end_user", [False, True])
-async def test_a_client_that_cannot_take_text_back_gets_no_thinking_from_an_unknown_model(wire, tmp_path, end_user):
-    def stream():
-        env = {"OPENAI_BASE_URL": f"{wire.url}/v1", "OPENAI_MODEL": "m", "API_KEYS": f"shop:{server.KEY}"}
-        key = {"authorization": f"Bearer {server.KEY}"}
-        with TeamClient(None, root=tmp_path, env=env) as team:
-            if end_user:
-                token = team.http.post("/api/tokens", json={"user": {"id": 1}}, headers=key).json()["token"]
-                key = {"authorization": f"Bearer {token}"}
-            body = {"model": "a", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
-            return team.http.post("/v1/chat/completions", json=body, headers=key).text
-
-    configs.write(tmp_path)
-    wire.script(chat("Seven sixes make it. " * 10 + "\n</think>\n\nIt is 42."))
-    lines = (await asyncio.to_thread(stream)).splitlines()
-    chunks = [json.loads(line[5:]) for line in lines if line.startswith("data: {")]
-    assert "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks) == "It is 42."

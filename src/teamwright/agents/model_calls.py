@@ -19,8 +19,6 @@ NOT_HOSTED = CallState("", keys.HOSTED, {})
 class Relay:
     """Passes a reply's deltas on to clients."""
 
-    unsure = False
-
     def __init__(self, invocation: Invocation) -> None:
         self.invocation = invocation
         self._agent, self._emit = invocation.id, invocation.run.play.writer.emit
@@ -36,9 +34,7 @@ class Relay:
         speaker = self.invocation
         if self._shows_text:
             speaker.run.streamed.add(self._agent)
-            self._emit(
-                TextDelta(agent=self._agent, scope=speaker.scope, delta=delta, final=speaker.final, unsure=self.unsure)
-            )
+            self._emit(TextDelta(agent=self._agent, scope=speaker.scope, delta=delta, final=speaker.final))
 
     def reasoning(self, delta: str) -> None:
         self._emit(ReasoningDelta(agent=self._agent, scope=self.invocation.scope, delta=delta))

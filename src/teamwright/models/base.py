@@ -72,9 +72,6 @@ class Reply:
 class Listener(Protocol):
     """Hears a reply as it arrives."""
 
-    unsure: bool
-    """Set while its text could be thinking whose opening tag is missing."""
-
     def text(self, delta: str) -> None: ...
 
     def reasoning(self, delta: str) -> None: ...

@@ -25,7 +25,6 @@ LONGEST_WAIT_SECONDS = 120
 UNOPENED_THINKERS = re.compile(
     r"deepseek-r1|qwq|thinking|qwen-?3\.[5-9]|glm-?(4\.[7-9]|[5-9])|minimax-m[2-9]|nemotron-3", re.IGNORECASE
 )
-NEVER_UNOPENED = re.compile(r"gpt-\d|\bo\d|claude|gemini|^offline$", re.IGNORECASE)
 CALL_PROPERLY = "That call was written as text, so it did not run. Make it as a tool call, or answer without it."
 
 log = logging.getLogger(__name__)
@@ -40,12 +39,7 @@ class _Link:
     def __init__(self, spec: ModelSpec, adapter: Adapter) -> None:
         self.spec, self.adapter = spec, adapter
         self.shaper = Shaper(spec)
-        self.thinks_unopened: bool | None = None
-        """None until its name or a whole answer has shown it."""
-        if UNOPENED_THINKERS.search(spec.model):
-            self.thinks_unopened = True
-        elif NEVER_UNOPENED.search(spec.model):
-            self.thinks_unopened = False
+        self.thinks_unopened = bool(UNOPENED_THINKERS.search(spec.model))
 
 
 class _Attempts:

@@ -31,8 +31,8 @@ class Sieve:
     It passes on what is plainly the answer or plainly thinking, and holds the rest until `settle` has the whole text.
     """
 
-    def __init__(self, listener: Listener | None, tools: Collection[str], *, expect_thinking: bool | None) -> None:
-        """`expect_thinking` says whether the model leaves out its opening tag. It is None if that is not known."""
+    def __init__(self, listener: Listener | None, tools: Collection[str], *, expect_thinking: bool) -> None:
+        """`expect_thinking` says that the model leaves out its opening tag."""
         self.unopened = False
         """The reply had a closing tag without an opening one."""
         self._listener, self._tools = listener, tools
@@ -94,8 +94,6 @@ class Sieve:
         begun = self._held.lstrip()
         if any(tag.startswith(begun) for tag in TAGS):
             return
-        if self._listener:
-            self._listener.unsure = self._expect_thinking is None and not self._has_reasoned
         if (opening := markup.opening_of(begun)) and not self._has_thought:
             inside, self._closing = begun.removeprefix(opening), TAGS[opening]
             # A sentence about the tag may begin with it too.

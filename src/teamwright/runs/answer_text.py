@@ -47,7 +47,7 @@ class AnswerText:
     def _hear(self, event: TextDelta) -> list[str]:
         self._held.append(event.delta)
         self._heard += len(event.delta)
-        if event.unsure or (not self._sent and self._heard <= self._longest_preamble(event.agent)):
+        if not self._sent and self._heard <= self._longest_preamble(event.agent):
             return []
         released, self._held = self._held, []
         self._sent += released

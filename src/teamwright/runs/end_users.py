@@ -29,7 +29,7 @@ UNKNOWN_USAGE = Usage(input_tokens=None, output_tokens=None, cost_usd=None)
 # By type of event: the fields that are shown, and what stands in for the others that an event must have.
 SHOWN: dict[type[Event], tuple[tuple[str, ...], Json]] = {
     events.Status: (("status", "reason"), {}),
-    events.TextDelta: (("delta", "final", "unsure"), {}),
+    events.TextDelta: (("delta", "final"), {}),
     events.Question: (("id", "text", "choices"), {}),
     events.UserAnswer: (("question_id", "text"), {}),
     events.Timer: (("id", "seconds", "wakes_at"), {}),
