@@ -1,3 +1,4 @@
+import gc
 import json
 
 import pytest
@@ -128,3 +129,13 @@ def test_parameters_of_a_path_and_by_reference(tmp_path):
     item = {"parameters": [parameter("n"), ref("Page")], "get": operation("it", parameter("n", schema=NUMBER))}
     schema = tools_of(tmp_path, spec({"/t": item}, Page=parameter("page", required=True)))["it"].parameters.json
     assert (schema["properties"], schema["required"]) == ({"n": NUMBER, "page": TEXT}, ["page"])
+
+
+def test_parsing_yaml_is_not_held_up_by_collections():
+    collections = []
+    gc.callbacks.append(note := lambda phase, about: collections.append(phase))
+    try:
+        assert len(json.loads(yaml_text.yaml_as_json(b"- a: b\n" * 5000))) == 5000
+    finally:
+        gc.callbacks.remove(note)
+    assert collections.count("start") <= 2 and gc.isenabled()

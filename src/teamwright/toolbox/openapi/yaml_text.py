@@ -1,5 +1,6 @@
 """YAML as OpenAPI means it: version 1.2, in which `no`, `12:30` and `2024-01-31` are text."""
 
+import gc
 import json
 import re
 from typing import Any, ClassVar
@@ -52,6 +53,9 @@ for _tag, (_pattern, _first) in PLAIN_VALUES.items():
 
 def yaml_as_json(data: bytes) -> str:
     """Raises ValueError."""
+    # All that is parsed stays alive to the end, and looking through it for garbage would take most of the time.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return json.dumps(yaml.load(data, _Loader), default=str, skipkeys=True)
     except yaml.reader.ReaderError as error:
@@ -60,3 +64,6 @@ def yaml_as_json(data: bytes) -> str:
         ) from None
     except (yaml.YAMLError, KeyError) as error:
         raise ValueError(str(error).replace('in "<byte string>",', "at")) from None
+    finally:
+        if collecting:
+            gc.enable()
