@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from teamwright.search import words
 from teamwright.search.passages import cut
-from teamwright.search.words import WordIndex
+from teamwright.search.words import WordIndex, best_of
 
 TEXTS = {
     "snake": "get_order_status",
@@ -66,3 +67,10 @@ def test_any_text_can_be_cut_and_searched(text, size):
 def test_a_passage_ends_at_the_best_place():
     text = "One two. Three four.\n\nFive or six. Seven eight nine ten."
     assert [passage.text for passage in cut(text, 27)] == ["One two. Three four.", "Five or six.", text[35:]]
+
+
+def test_one_search_of_a_long_text_indexes_little_of_it(monkeypatch):
+    indexed, spelt = [], words.spelt
+    monkeypatch.setattr(words, "spelt", lambda text: indexed.append(text) or spelt(text))
+    assert best_of([*["A catalogue of dogs."] * 150, "The cat is asleep."], "cats", 3)[0] == 150
+    assert len(indexed) == 50

@@ -16,7 +16,7 @@ LONGEST_QUERY = 2000
 MOST_TERMS = 200
 MOST_PAIRS = 20
 MOST_SCORED = 10_000
-SHORTLIST, SHORTLIST_TERMS = 200, 50
+SHORTLIST, SHORTLIST_TERMS = 50, 50
 ADD = "INSERT INTO words (rowid, terms) VALUES (?, ?)"
 _TOKENIZER = f"porter ascii tokenchars '{BEGINNING}'"
 TABLE = f'CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(terms, tokenize = "{_TOKENIZER}")'
@@ -52,7 +52,9 @@ def best_of(texts: Sequence[str], query: str, count: int) -> list[int]:
 def _shortlist(texts: Sequence[str], query: str) -> list[int]:
     """The texts that hold most of the query's rarer terms. A term counts again where it is a whole word."""
     folded = [fold(text) for text in texts]
-    wanted = dict.fromkeys(fold(term).removesuffix(BEGINNING) for term in terms(query[:LONGEST_QUERY]))
+    asked = [fold(term).removesuffix(BEGINNING) for term in terms(query[:LONGEST_QUERY])]
+    # A beginning has four letters, and so misses the stem of "cats" or "running".
+    wanted = dict.fromkeys(asked + [term[:3] for term in asked])
     weights = [0.0] * len(texts)
     for term in list(wanted)[:SHORTLIST_TERMS]:
         # A pattern that starts with its text is found many times faster than one that starts by looking behind.
