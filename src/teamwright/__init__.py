@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teamwright.callers import Caller
-from teamwright.context import ToolContext
 from teamwright.errors import OutcomeUnknown, ToolError
 from teamwright.project import own_copy
 
@@ -36,12 +35,14 @@ __all__ = [
 _LAZY = {
     "Runtime": "teamwright.runs.runtime",
     "TeamState": "teamwright.runs.graph",
+    "ToolContext": "teamwright.context",
     "create_app": "teamwright.api",
     "open_to_end_users": "teamwright.api",
 }
 
 if TYPE_CHECKING:
     from teamwright.api import create_app, open_to_end_users
+    from teamwright.context import ToolContext
     from teamwright.runs.graph import TeamState
     from teamwright.runs.runtime import Runtime
     from teamwright.typed import (

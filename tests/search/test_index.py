@@ -194,3 +194,9 @@ def test_commands_name_what_cannot_be_read(files, capsys, monkeypatch, commands)
         said = capsys.readouterr().out
         assert "old.doc: It has a password or an older Office format" in said and "No problems" not in said
     assert (files.parent / "database/.search").exists() == ("index" in commands)
+
+
+def test_the_process_that_reads_an_attached_file_imports_little():
+    program = "import sys, teamwright.search.readers.apart; print('asyncio' in sys.modules)"
+    above = Path(teamwright.__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=above, text=True).strip() == "False"

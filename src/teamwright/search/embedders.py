@@ -43,14 +43,15 @@ class Server:
         headers: dict[str, Any] = {"OpenAI-Organization": omit, "OpenAI-Project": omit, **self.spec.headers}
         try:
             client = self._client.with_options(timeout=seconds, max_retries=retries)
-            reply = client.embeddings.create(
+            # To build the library's objects, it would look at each number of each vector.
+            reply = client.embeddings.with_raw_response.create(
                 model=self.spec.model, input=list(map(clean, texts)), encoding_format="float", extra_headers=headers
-            )
+            ).http_response.json()
             if meter := METER.get():
-                meter(self.spec, reply.usage.prompt_tokens if reply.usage else None, texts, for_index)
-            ordered = sorted(reply.data, key=lambda item: item.index or 0)
-            return [list(map(float, item.embedding)) for item, _ in zip(ordered, texts, strict=True)]
-        except Exception as error:  # The library does not check the shape of a reply.
+                meter(self.spec, (reply.get("usage") or {}).get("prompt_tokens"), texts, for_index)
+            ordered = sorted(reply["data"], key=lambda item: item.get("index") or 0)
+            return [list(map(float, item["embedding"])) for item, _ in zip(ordered, texts, strict=True)]
+        except Exception as error:  # A reply may have any shape.
             said = Redactor([self.spec.api_key or ""])(str(error))
             raise ToolError(f"The embeddings server failed: {shorten(said, 300)}") from None
 

@@ -60,7 +60,8 @@ class Meaning:
         asked = _unit(self._embed_query([query[:LONGEST_QUERY]]))[0]
         if len(vectors) != total * len(asked):
             raise ToolError("The embedding model is not the one that made the index. Delete database/.search.")
-        ids, closeness = ids[inside], (vectors.reshape(total, -1) @ asked)[inside]
+        # For `@`, BLAS would start a thread on each core, and they spin for longer than the search takes.
+        ids, closeness = ids[inside], np.vecdot(vectors.reshape(total, -1), asked)[inside]
         by_words = shelf.word_scores(query, CANDIDATES + count, below)
         closest = np.argpartition(-closeness, min(CANDIDATES + count, len(ids) - 1))[: CANDIDATES + count]
         chosen = np.union1d(closest, np.flatnonzero(np.isin(ids, list(by_words))))
