@@ -135,7 +135,8 @@ def test_parsing_yaml_is_not_held_up_by_collections():
     collections = []
     gc.callbacks.append(note := lambda phase, about: collections.append(phase))
     try:
-        assert len(json.loads(yaml_text.yaml_as_json(b"- a: b\n" * 5000))) == 5000
+        text = yaml_text.yaml_as_json(b"- a: b\n" * 5000)
     finally:
         gc.callbacks.remove(note)
     assert collections.count("start") <= 2 and gc.isenabled()
+    assert json.loads(text) == [{"a": "b"}] * 5000
