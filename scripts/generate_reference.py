@@ -74,7 +74,9 @@ def default(value: Any) -> str:
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    """Leaves out a column that is empty in every row."""
+    columns = [(title, "---", *cells) for title, *cells in zip(header, *rows, strict=True) if any(cells)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
 def section(model: type[BaseModel]) -> str:
