@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import pytest
 from concurrent_log_handler import ConcurrentRotatingFileHandler
-from sqlalchemy import select
+from sqlalchemy import event, select
 
 from teamwright.observe.log_erasure import remove_lines
 from teamwright.store.records import digest
@@ -83,6 +83,20 @@ def test_a_caller_is_erased_and_no_other(team):
     assert "Foxglove" in bob.ask("a", "memory", identifier="home")["output"]
     assert "Foxglove" in (team.runtime.settings.log_dir / "tool_logs.jsonl").read_text(encoding="utf-8")
     assert {row["caller"]: row["runs"] for row in team.http.get("/api/usage").json()["usage"]}[name] == 3
+
+
+def test_no_statement_is_built_for_each_thread(team):
+    built = []
+    for threads in (1, 10):
+        for number in range(threads):
+            team.ask("a", "lookup key", identifier="ann", thread_id=f"t{number}")
+        built.append(statements := set())
+        note = lambda connection, statement, *_, seen=statements: seen.add(statement)  # noqa: E731
+        event.listen(team.runtime.store.database.engine, "before_execute", note)
+        assert team.http.delete("/api/callers/local", params={"identifier": "ann"}).json()["threads"] == threads
+        event.remove(team.runtime.store.database.engine, "before_execute", note)
+    # Housekeeping may run a few of its own meanwhile.
+    assert 10 < len(built[1]) < len(built[0]) + 9
 
 
 @pytest.mark.parametrize("field", ["identifier", "user_id"])

@@ -25,6 +25,7 @@ OPEN, CLOSED = "open", "closed"
 _IS_OPEN = approvals.c.state == OPEN
 _CARD = {"call_id", "arguments", "in_doubt", "decisions", "by", "description", "expires_at"}
 _DECIDING = approvals.c.caller, approvals.c.roles, approvals.c.own
+DELETE_UNDECIDED = delete(approvals).where(approvals.c.decided.is_(None))
 
 
 class InThread(NamedTuple):
@@ -56,14 +57,14 @@ def _open_in(run_id: str) -> ColumnElement[bool]:
     return and_(approvals.c.run_id == run_id, approvals.c.state.concat("") == OPEN)
 
 
-def delete_undecided(connection: Connection, caller: str, thread_id: str) -> None:
-    undecided = delete(approvals).where(approvals.c.decided.is_(None))
-    connection.execute(undecided.filter_by(caller=caller, thread_id=thread_id))
+def threads_of(connection: Connection, caller: str) -> set[str]:
+    """The caller's threads that have or have had an approval."""
+    return set(connection.execute(select(approvals.c.thread_id).filter_by(caller=caller).distinct()).scalars())
 
 
 def erase(connection: Connection, caller: str, **equal: str | None) -> None:
     """Removes the text of a caller's approvals. Who asked and decided, the tool, the decision and the times stay."""
-    connection.execute(delete(approvals).where(approvals.c.decided.is_(None)).filter_by(caller=caller, **equal))
+    connection.execute(DELETE_UNDECIDED.filter_by(caller=caller, **equal))
     blank = {"thread_id": "", "identifier": encode(None), "user_id": None, "card": None, "verdict": None}
     connection.execute(update(approvals).filter_by(caller=caller, **equal).values(blank))
 

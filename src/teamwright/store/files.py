@@ -16,6 +16,8 @@ from teamwright.store.tables import attachments, files, runs
 MOST_IN_REACH, MOST_INHERITED = 50, 10
 _ABOUT = (files.c.run_id, files.c.number, files.c.digest, files.c.about)
 _WHOLE = select(*_ABOUT, files.c.text, files.c.data).order_by(files.c.number)
+_AFTER = _WHOLE.where(files.c.run_id == bindparam("run"), files.c.number > bindparam("after"))
+_HELD = select(attachments.c.body).filter_by(run_id=bindparam("run"))
 _IN_THREAD = (files.c.caller == bindparam("caller"), files.c.thread_id == bindparam("thread"))
 # Most threads have no files, and this finds that out for much less than `_EARLIER`.
 _ANY = Prepared(select(files.c.number).where(*_IN_THREAD).limit(1))
@@ -89,14 +91,14 @@ def add_to_answer(connection: Connection, run: RunRecord, given: Attachments, an
 
 
 def held_by_client(connection: Connection, run_id: str) -> Attachments:
-    body = connection.execute(select(attachments.c.body).filter_by(run_id=run_id)).scalar()
+    body = connection.execute(_HELD, {"run": run_id}).scalar()
     # An earlier release kept the images in the body.
     return Attachments(**orjson.loads(body)) if body else Attachments()
 
 
 def given_to(connection: Connection, run_id: str) -> Attachments:
     given = held_by_client(connection, run_id)
-    given.files = [_part(row) for row in connection.execute(_WHOLE.where(files.c.run_id == run_id))]
+    given.files = _after(connection, run_id, 0)
     given.images += [part.as_image for part in given.files if part.is_image and not part.answer]
     return given
 
@@ -108,6 +110,10 @@ def before(connection: Connection, run: RunRecord) -> list[Part]:
         return []
     rows = connection.execute(_EARLIER, where | {"pending": [one.run_id for one in run.pending]}).all()
     return [_part(row) for row in reversed(rows)]
+
+
+def _after(connection: Connection, run_id: str, number: int) -> list[Part]:
+    return [_part(row) for row in connection.execute(_AFTER, {"run": run_id, "after": number})]
 
 
 def _part(row: Row[*tuple[Any, ...]]) -> Part:
@@ -128,8 +134,7 @@ class FileStore:
         return _part(row)
 
     async def after(self, run_id: str, number: int) -> list[Part]:
-        query = _WHOLE.where(files.c.run_id == run_id, files.c.number > number)
-        return await self.database.read(lambda connection: [*map(_part, connection.execute(query))])
+        return await self.database.read(lambda connection: _after(connection, run_id, number))
 
     async def text_of(self, caller: str, digest: str) -> str | None:
         """What was read from this content when the caller last sent it."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from teamwright.errors import Conflict
 from teamwright.events import FINISHED, PAUSED, Done, RunStatus, Stored, UserAnswer
@@ -19,6 +19,11 @@ from teamwright.text import shorten
 
 MOST_PENDING, LONGEST_MESSAGE = 25, 1000
 NOTE = "[This request is not finished: {}. Its answer will appear in this conversation. Do not start it again.]"
+_UNSETTLED = (
+    select(runs.c.id, runs.c.status, runs.c.message, runs.c.size)
+    .where(runs.c.id.in_(bindparam("ids", expanding=True)))
+    .order_by(runs.c.turn)
+)
 
 
 class Latest(NamedTuple):
@@ -47,8 +52,7 @@ def to_settle(connection: Connection, latest: Latest) -> list[Unsettled]:
         ids.append(latest.id)
     if not ids:
         return []
-    query = select(runs.c.id, runs.c.status, runs.c.message, runs.c.size).where(runs.c.id.in_(ids))
-    return [Unsettled(*row) for row in connection.execute(query.order_by(runs.c.turn))]
+    return [Unsettled(*row) for row in connection.execute(_UNSETTLED, {"ids": ids})]
 
 
 def has_asked(events: Sequence[Stored]) -> bool:

@@ -50,6 +50,16 @@ _TOUCH = Prepared(
     )
 )
 _OWN_RUNS = (runs.c.caller == threads.c.caller, runs.c.thread_id == threads.c.id)
+_RUN_IDS = select(runs.c.id).where(*_IN_THREAD)
+_LOCK_RUNS = _RUN_IDS.with_for_update()
+_DELETE_THREAD = delete(threads).filter_by(caller=bindparam("caller"), id=bindparam("thread"))
+_DELETE_CONTENTS = (
+    *(delete(of).where(of.c.run_id.in_(_RUN_IDS)) for of in (events, artifacts, attachments, files, feedback, due)),
+    delete(notes).where(notes.c.space.in_(bindparam("spaces", expanding=True))),
+    delete(summaries).filter_by(caller=bindparam("caller"), thread_id=bindparam("thread")),
+    approvals.DELETE_UNDECIDED.filter_by(caller=bindparam("caller"), thread_id=bindparam("thread")),
+    delete(runs).where(*_IN_THREAD),
+)
 
 
 @dataclass
@@ -189,16 +199,12 @@ def _can_exist(thread_id: str) -> bool:
 
 def _delete(connection: Connection, caller: str, thread_id: str) -> bool:
     where = {"caller": caller, "thread": thread_id}
-    if not connection.execute(delete(threads).filter_by(caller=caller, id=thread_id)).rowcount:
+    if not connection.execute(_DELETE_THREAD, where).rowcount:
         # Then no row is locked, and any run that turns up belongs to a new thread of this id.
         return False
     # Locking the runs first keeps their owners from appending behind the deletion.
-    connection.execute(select(runs.c.id).where(*_IN_THREAD).with_for_update(), where).all()
-    for table in (events, artifacts, attachments, files, feedback, due):
-        connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(*_IN_THREAD))), where)
+    connection.execute(_LOCK_RUNS, where).all()
     spaces = [space(caller, thread_id) for space in (receipts, whole_results, doubts, remote_contexts)]
-    connection.execute(delete(notes).where(notes.c.space.in_(spaces)))
-    connection.execute(delete(summaries).filter_by(caller=caller, thread_id=thread_id))
-    approvals.delete_undecided(connection, caller, thread_id)
-    connection.execute(delete(runs).where(*_IN_THREAD), where)
+    for statement in _DELETE_CONTENTS:
+        connection.execute(statement, {**where, "spaces": spaces})
     return True
