@@ -74,7 +74,8 @@ class ArtifactInfo(BaseModel):
     size: int
 
 
-class Event(BaseModel):
+# Most teams never see most kinds of event, and a kind's validator takes memory.
+class Event(BaseModel, defer_build=True):
     PRIVATE: ClassVar[dict[str, Any]] = {}
     """Fields that clients never see."""
     PLAIN: ClassVar[frozenset[str] | None] = None
@@ -468,4 +469,4 @@ Stored = (
     | Checkpoint
     | Done
 )
-STORED: TypeAdapter[Stored] = TypeAdapter(Annotated[Stored, Field(discriminator="type")])
+STORED: TypeAdapter[Stored] = TypeAdapter(Annotated[Stored, Field(discriminator="type")], config={"defer_build": True})

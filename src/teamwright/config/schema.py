@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from teamwright.config.readings import plainly_read
 from teamwright.config.schema_patterns import TooSlow, shared_time, with_patterns
+from teamwright.config.schema_shortcut import surely_fits
 from teamwright.text import Json, check_storable, clean, shorten
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ class Schema:
     def problem(self, value: Any) -> str | None:
         """Why the value does not satisfy the schema, or None if it does."""
         try:
+            if surely_fits(value, self.whole):
+                return None
             first = next(self._validator.iter_errors(value), None)
             return None if first is None else _describe(first)
         except TooSlow as error:
