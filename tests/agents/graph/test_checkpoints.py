@@ -10,7 +10,7 @@ from teamwright.agents.graph.checkpoints import Pieces, Saver
 
 
 class State(TypedDict):
-    papers: list[str]
+    papers: list[bytes]
     count: int
 
 
@@ -26,8 +26,9 @@ def test_state_that_stays_as_it_is_is_not_serialised_at_each_step(monkeypatch):
     builder.add_conditional_edges("step", lambda state: "step" if state["count"] < 20 else "__end__")
     pieces, config = Pieces([]), {"configurable": {"thread_id": "t"}}
     graph = builder.compile(checkpointer=Saver(pieces, lambda task: None))
-    graph.invoke({"papers": ["A paper"], "count": 0}, config, durability="sync")
+    graph.invoke({"papers": [b"A paper"], "count": 0}, config, durability="sync")
     # As the input, twice as a write, and as the channel's value.
-    assert dumped["'A paper'"] == 4
+    assert dumped["b'A paper'"] == 4
+    assert dumped["'count'"] == 1
     restored = builder.compile(checkpointer=Saver(Pieces(pieces.all), lambda task: None))
-    assert restored.get_state(config).values == {"papers": ["A paper"], "count": 20}
+    assert restored.get_state(config).values == {"papers": [b"A paper"], "count": 20}

@@ -38,6 +38,7 @@ class Pieces:
         self._numbers = {piece: number for number, piece in enumerate(self.all)}
         self._taken = len(self.all)
         self._packed: dict[int, int] = {}
+        self._texts: dict[str, int] = {}
         self._serde, self._lock = JsonPlusSerializer(), threading.Lock()
 
     def take_new(self) -> list[Piece]:
@@ -70,13 +71,21 @@ class Pieces:
             return self.add("dict", self.pack([part for item in value.items() for part in item]))
         if isinstance(value, _TranscriptWrite):
             return self.add("transcript", self.pack(list(value)))
+        # Each checkpoint repeats the names and versions of the channels.
+        if type(value) is str:
+            if value not in self._texts:
+                self._texts[value] = self._pack_value(value)
+            return self._texts[value]
         if type(value) is not list:
-            kind, data = self._serde.dumps_typed(value)
-            return self.add("value", kind, b64encode(data).decode())
+            return self._pack_value(value)
         number = self.add("list")
         for item in value:
             number = self.add("list", number, self.pack(item))
         return number
+
+    def _pack_value(self, value: Any) -> int:
+        kind, data = self._serde.dumps_typed(value)
+        return self.add("value", kind, b64encode(data).decode())
 
     def unpack(self, number: int) -> Any:
         kind, *parts = self.all[number]
