@@ -50,12 +50,12 @@ def calls(tool: str, size: int, together: bool = False) -> Script:
     return Script([(tool, {"key": "$N"})], SHIPPED, times=size, repeat=size, together=together)
 
 
-async def outcome(via: Http | Python, run_id: str, caller: str = "shop") -> str:
+async def outcome(via: Http | Python, run_id: str) -> str:
     """Follows a run to its end."""
 
     async def output() -> Any:
         if isinstance(via, Python):
-            reply: Any = await via.runtime.wait(run_id, caller=caller)
+            reply: Any = await via.runtime.wait(run_id, caller=via.caller)
         else:
             url = f"{via.client.server.url}/api/runs/{run_id}/events"
             async with via.client.session.get(url) as response:
@@ -108,31 +108,30 @@ async def approves(via: Http | Python | CommandLine, size: int) -> None:
         if isinstance(via, Http) and via.stream:
             return check(via, await _resumed(via, asked), asked.answer)
         run = await start(via, asked)
-        while page := (await (via.call("GET", "/api/approvals") if isinstance(via, Http) else _inbox(via)))[
-            "approvals"
-        ]:
-            for one in page:
-                if isinstance(via, Http):
-                    await via.call("POST", f"/api/runs/{run['id']}/approvals/{one['id']}", {"decision": "approve"})
-                else:
-                    await via.runtime.decide(run["id"], one["id"], "approve", caller=via.caller)
-                # A person takes longer over the next than the run takes to go on and pause again.
-                await (
-                    _settled(via, run["id"]) if isinstance(via, Http) else via.runtime.wait(run["id"], caller="shop")
-                )
+        while waiting := await _inbox(via):
+            for approval in waiting:
+                await _approve(via, run["id"], approval["id"])
         check(via, await outcome(via, run["id"]), asked.answer)
 
 
-async def _inbox(via: Python) -> Any:
-    return await via.runtime.approvals(caller=via.caller)
+async def _inbox(via: Http | Python) -> Any:
+    page = via.runtime.approvals(caller=via.caller) if isinstance(via, Python) else via.call("GET", "/api/approvals")
+    return (await page)["approvals"]
 
 
-async def _settled(via: Http, run_id: str) -> None:
+async def _approve(via: Http | Python, run_id: str, approval_id: str) -> None:
+    """It waits until the run has paused again, as it will have before a person decides the next."""
+    if isinstance(via, Python):
+        await via.runtime.decide(run_id, approval_id, "approve", caller=via.caller)
+        await via.runtime.wait(run_id, caller=via.caller)
+        return
+
     async def paused() -> bool:
+        await asyncio.sleep(0.01)
         return (await via.call("GET", f"/api/runs/{run_id}"))["run"]["status"] not in ("queued", "running")
 
-    await asyncio.sleep(0.01)
-    await until(via, paused, "a run to pause", 0.01)
+    await via.call("POST", f"/api/runs/{run_id}/approvals/{approval_id}", {"decision": "approve"})
+    await until(via, paused, "a run to pause", every=0)
 
 
 async def _resumed(via: Http, asked: Script) -> str:
@@ -208,8 +207,11 @@ async def notifies(via: Interface, size: int) -> None:
         await until(via, all_told, "the notifications")
 
 
-async def firing(via: Http, size: int) -> None:
-    """Every schedule fires once in each second."""
+async def firing(via: Http | CommandLine, size: int) -> None:
+    """In the server, every schedule fires once in each second."""
+    if isinstance(via, CommandLine):
+        async with via.timed():
+            return check(via, via.run("fire", "s0"), SCHEDULED.answer)
     await asyncio.sleep(1.8 - time.time() % 1)
     before = await via.call("GET", f"/api/runs?of=*&limit={size}")
     async with via.timed():
@@ -228,10 +230,12 @@ async def _runs(via: Interface, size: int, identifier: str = "") -> list[str]:
     return made
 
 
-async def rates(via: Http | Python, size: int) -> None:
-    """Rates each run, and then reads the ratings and the usage report."""
+async def rates(via: Http | Python | CommandLine, size: int) -> None:
+    """Rates each run, and then reads the ratings and the usage report. The command line can only read."""
     runs = await _runs(via, size)
     async with via.timed():
+        if isinstance(via, CommandLine):
+            return check(via, via.run("usage"), "shop")
         if isinstance(via, Http):
             for run in runs:
                 await via.call("POST", f"/api/runs/{run}/feedback", {"rating": "up"})

@@ -173,11 +173,11 @@ FEATURES = {
         60, "operations", api, asks(lambda _: Script([("shop__walrus", {"body": {"key": "7"}})], SHIPPED))
     ),
     "remote": Feature(200, "words", team(node=REMOTE), ANSWERS),
-    "schedules": Feature(2, "schedules", schedules, jobs.firing, ["API"]),
+    "schedules": Feature(2, "schedules", schedules, jobs.firing, ("API", COMMAND)),
     "hooks": Feature(
         10, "kB", team(beside_nodes={"hooks": [HOOK | {"message": "{{ payload.message }}"}]}), jobs.hook, ["API"]
     ),
     "notify": Feature(1, "receivers", receivers, jobs.notifies, OWN),
-    "feedback": Feature(10, "runs", team(), jobs.rates, ("API", "Python")),
+    "feedback": Feature(10, "runs", team(), jobs.rates, OWN),
     "erasure": Feature(10, "runs", team(), jobs.erases, OWN),
 }

@@ -79,9 +79,7 @@ def blank_audit(connection: Connection, subject: Subject, threads: list[str]) ->
     """It covers `threads` whole, and the person's approvals in threads that were deleted earlier."""
     narrowed = subject.marks if subject.identifier is None else {"identifier": encode(subject.identifier)}
     approvals.erase(connection, subject.caller, **narrowed)
-    for thread in (
-        () if subject.whole else sorted(approvals.threads_of(connection, subject.caller).intersection(threads))
-    ):
+    for thread in sorted(approvals.threads_of(connection, subject.caller).intersection(threads)):
         approvals.erase(connection, subject.caller, thread_id=thread)
 
 
