@@ -1,6 +1,7 @@
 """CPU time of each feature through each interface, at a usual size and at ten times that."""
 
 import argparse
+import gc
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
@@ -26,6 +27,8 @@ LINEAR, NOISE_SECONDS = 12, 0.005
 async def least(feature: Feature, via: Interface, size: int, tries: int) -> float:
     """Of at least `tries`, and more if they are quick. Whatever disturbs a try only adds to it."""
     taken: list[float] = []
+    # As a server does, so that no try in this process pays for a collection of all that is imported.
+    gc.freeze()
     began = time.monotonic()
     while len(taken) < tries or (len(taken) < MOST_TRIES and time.monotonic() - began < TRY_SECONDS):
         await feature.job(via, size)
