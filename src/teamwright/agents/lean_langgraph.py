@@ -1,4 +1,4 @@
-"""Imports LangGraph without two packages that it never uses here, and that would take 15 MB.
+"""Imports LangGraph without two packages that it never uses here, and that would take 13 MB.
 
 Its imports take one type from each. Python would run the whole package to reach that type's file, so the file is
 imported by itself. Nothing is replaced: code that imports either package gets the real one, in the usual way.
