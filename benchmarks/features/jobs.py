@@ -90,7 +90,7 @@ async def graph_steps(via: Interface, size: int) -> None:
 
 
 async def sleeps(via: Http | Python | CommandLine, size: int) -> None:
-    asked = Script([("wait", {"seconds": 0.02})], repeat=size)
+    asked = Script([("wait", {"seconds": 0.02})], "The wait is over", times=size, repeat=size)
     async with via.timed():
         if isinstance(via, CommandLine):
             return check(via, await via.talk([asked.message]), asked.answer)
