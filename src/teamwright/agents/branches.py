@@ -65,10 +65,10 @@ async def run_graph(graph: Graph, name: str, start: Any, context: Any) -> dict[s
         config["callbacks"] = inherited
     token = var_child_runnable_config.set(None)
     try:
-        state: dict[str, Any] = await graph.ainvoke(start, config, context=context)
+        output = await graph.ainvoke(start, config, context=context, version="v2")
     finally:
         var_child_runnable_config.reset(token)
-    return state
+    return output.value
 
 
 def node_name(agent: str) -> str:

@@ -20,20 +20,21 @@ def reached(invocation: Invocation, limit: str, value: float) -> Halt:
 @contextmanager
 def model_call(invocation: Invocation, in_tool: bool = False) -> Iterator[None]:
     """Reserves a call, so that parallel branches cannot pass the limit together. Record it before leaving."""
-    run = invocation.run
+    run, levels = invocation.run, invocation.lineage()
     if not in_tool:  # A tool that has started may finish.
         run.play.ensure_alive()
-    for level in invocation.lineage():
+    for level in levels:
         limits = level.node.limits
         calls = limits.model_calls or (None if level.parent else DEFAULT_MODEL_CALLS)
         _check(level, "model_calls", calls, run.reserved[level.id])
     _check_consumption(invocation)
-    agents = [level.id for level in invocation.lineage()]
-    run.reserved.update(agents)
+    for level in levels:
+        run.reserved[level.id] += 1
     try:
         yield
     finally:
-        run.reserved.subtract(agents)
+        for level in levels:
+            run.reserved[level.id] -= 1
 
 
 def check_tool_call(invocation: Invocation) -> None:

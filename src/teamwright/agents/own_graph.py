@@ -1,30 +1,40 @@
 """Runs the graph of a supervisor or a pipeline, without the work that LangGraph would do for nobody."""
 
 import asyncio
-from collections.abc import Mapping
-from contextvars import copy_context
+from collections.abc import Container, Mapping
 from typing import Any
 
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langgraph._internal._runnable import RunnableSeq
 from langgraph.graph import START
+from langgraph.pregel._read import PregelNode
 
 from teamwright.agents.base import Graph, Invocation
 from teamwright.agents.branches import run_graph
 
 
 class OwnGraph:
-    def __init__(self, graph: Graph, first: str, inputs: tuple[str, ...]) -> None:
-        """`first` is the node after START, and `inputs` are the keys of the state that a run begins with."""
-        for name, node in graph.nodes.items():
-            if name != START:
-                node.node = _Node(node.bound, *node.flat_writers)
-        # START would take a whole step of the graph only to pass the input on.
-        self._trigger = f"branch:to:{first}"
-        self._graph = graph.copy({"input_channels": [*inputs, self._trigger]})
+    def __init__(self, graph: Graph, first: str, sent: Container[str]) -> None:
+        """`first` is the node after START. Only `Send` leads to the nodes in `sent`."""
+        # START would take a whole step only to pass the input on, so the input triggers the first node itself.
+        nodes = {name: _lean(node, name in sent) for name, node in graph.nodes.items() if name != START}
+        [self._trigger] = nodes[first].triggers
+        # Each step goes through every channel, and `Send` needs none for its node.
+        unused = {channel for name, node in graph.nodes.items() if name in sent for channel in node.triggers}
+        channels = {name: channel for name, channel in graph.channels.items() if name not in {START, *unused}}
+        inputs = [*graph.stream_channels_list, self._trigger]
+        self._graph = graph.copy({"nodes": nodes, "channels": channels, "input_channels": inputs})
 
     async def run(self, start: Mapping[str, Any], invocation: Invocation) -> dict[str, Any]:
-        return await run_graph(self._graph, invocation.id, {**start, self._trigger: None}, invocation)
+        running = run_graph(self._graph, invocation.id, {**start, self._trigger: None}, invocation)
+        # A task has a stack of its own, so a deep team does not make a deep stack.
+        return await (asyncio.create_task(running) if invocation.parent else running)
+
+
+def _lean(node: PregelNode, is_sent: bool) -> PregelNode:
+    lean = node.copy({"triggers": [] if is_sent else node.triggers})
+    lean.node = _Node(node.bound, *node.flat_writers)
+    return lean
 
 
 class _Node(RunnableSeq):
@@ -34,8 +44,6 @@ class _Node(RunnableSeq):
         if config is None or getattr(config.get("callbacks"), "handlers", True):
             return await super().ainvoke(input, config, **kwargs)
         function, writes = self.steps
-        context = copy_context()
-        context.run(var_child_runnable_config.set, config)
-        # In a task of its own, so that a deep team does not make a deep stack.
-        outcome = await asyncio.create_task(function.ainvoke(input, config), context=context)
-        return await writes.ainvoke(outcome, config)
+        # A tool may ask LangGraph where it is.
+        var_child_runnable_config.set(config)
+        return await writes.ainvoke(await function.ainvoke(input, config), config)

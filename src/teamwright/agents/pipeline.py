@@ -69,7 +69,7 @@ class Pipeline:
                 members[name] = agents[agent]
             self._names.append(names)
         self.graph = nest(builder.compile(name=node.id), members)
-        self._own = OwnGraph(self.graph, self._steps[0], inputs=tuple(State.__annotations__))
+        self._own = OwnGraph(self.graph, self._steps[0], sent=members)
 
     async def work(self, invocation: Invocation, revision: Revision | None) -> Draft:
         start = State(brief=invocation.task, revision=0, done=[])

@@ -59,7 +59,7 @@ class Supervisor(ReactAgent):
             destinations = (self._name, END) if forwards else (self._name,)
             builder.add_node(name, self._carry_out, input_schema=Assignment, destinations=destinations)
         self.graph = nest(builder.compile(name=node.id), self.workers)
-        self._own = OwnGraph(self.graph, self._name, inputs=("thought",))
+        self._own = OwnGraph(self.graph, self._name, sent=targets)
 
     def workers_in(self, config: Config) -> tuple[ToolDef, ...]:
         node = config.nodes[self.node.id]

@@ -43,6 +43,7 @@ CALL_MARKERS = (
     "assistantcommentary to=",  # This is gpt-oss, on a server that drops special tokens.
 )
 CALL_MARKER = re.compile("|".join(map(re.escape, CALL_MARKERS)))
+CALL_SIGNS = ("<", "[", "{", "(", " to=")
 MOST_MARKERS = 20
 OPENING_QUOTE = re.compile(r"""(^|\s)[`"'\u201c\u2018(*]+\Z""")
 MID_SENTENCE = re.compile(r"[\w,] \Z")
@@ -109,7 +110,8 @@ def closing_in(thinking: str, closing: str) -> int:
 
 def written_call(text: str, tools: Collection[str]) -> int | None:
     """Returns the place where a call that was written as text begins, if there is one."""
-    if not (tools and text):
+    # Each way to write a call has one of these.
+    if not (tools and any(sign in text for sign in CALL_SIGNS)):
         return None
     fenced = FENCED.fullmatch(text.strip())
     if fenced:

@@ -47,8 +47,10 @@ class _Pool(aiohttp.TCPConnector):
     async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
         _reused.set(False)
         connection = await super().connect(*args, **kwargs)
-        _reused.set(connection.protocol in self._used)
-        self._used.add(connection.protocol)
+        if connection.protocol in self._used:
+            _reused.set(True)
+        else:
+            self._used.add(connection.protocol)
         return connection
 
 

@@ -28,7 +28,7 @@ class Tracing:
             _export_to(endpoint, settings)
 
     def __call__(self, run: RunRecord, events: Sequence[Event]) -> None:
-        if not self._spans and _has_provider():
+        if not self._spans and events[0].type == "status" and _has_provider():
             from teamwright.observe.spans import Spans
 
             self._spans = Spans(self._dispatcher)

@@ -108,7 +108,7 @@ async def _summarised_calls(view: View) -> list[PastCall]:
 
 
 def _is_needed(view: View) -> bool:
-    if any(message.role == "tool" and HOW_TO_READ in message.text for message in view.messages):
+    if any(HOW_TO_READ in message.text for message in view.messages if message.role == "tool"):
         return True
     if any(view.invocation.id in turn.cut_for for turn in _earlier_turns(view)):
         return True
