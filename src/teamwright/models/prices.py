@@ -55,18 +55,19 @@ def _cost(listed: "ModelInfo", read: int, written: int, cached: int, stored: int
     """genai-prices' own sum, in floats: its decimal one takes longer than the rest of a call."""
     prices = vars(listed.get_prices(datetime.now(UTC)))
 
-    def rate(name: str, default: float = 0) -> float:
+    def charge(count: int, name: str, otherwise: str = "") -> float:
         price = prices.get(name)
         if price is None:
-            return default
+            price = prices.get(otherwise)
+        if not count or price is None:
+            return 0
         if tiers := getattr(price, "tiers", None):
-            return float(next((tier.price for tier in reversed(tiers) if read > tier.start), price.base))
-        return float(price)
+            price = next((tier.price for tier in reversed(tiers) if read > tier.start), price.base)
+        return count * float(price)
 
-    plain = rate("input_mtok")
-    tokens = max(0, read - cached - stored) * plain + written * rate("output_mtok")
-    tokens += cached * rate("cache_read_mtok", plain) + stored * rate("cache_write_mtok", plain)
-    return tokens / 1e6 + (searches * rate("web_searches_kcount") + lookups * rate("storage_searches_kcount")) / 1e3
+    tokens = charge(max(0, read - cached - stored), "input_mtok") + charge(written, "output_mtok")
+    tokens += charge(cached, "cache_read_mtok", "input_mtok") + charge(stored, "cache_write_mtok", "input_mtok")
+    return tokens / 1e6 + (charge(searches, "web_searches_kcount") + charge(lookups, "storage_searches_kcount")) / 1e3
 
 
 def _count(value: Any) -> int | None:
