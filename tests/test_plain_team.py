@@ -42,9 +42,9 @@ assert langgraph_sdk.get_client and langgraph_sdk.auth.types.BaseUser is langgra
 assert langsmith.types.Run and langsmith.types.run_select_field.RunSelectField
 print(json.dumps(dict(modules=modules, turns=turns, cost=cost, kept=kept)))
 """
-UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jwt langchain langchain_openai limits lxml markdown_it mcp numpy
-openai openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer standardwebhooks typer
-yaml"""
+UNUSED_PACKAGES = """a2a ag_ui alembic bs4 cronsim jinja2 jsonschema jwt langchain langchain_openai
+limits lxml markdown_it mcp numpy openai openpyxl procrastinate prometheus_client psycopg pypdf regex snowballstemmer
+standardwebhooks typer yaml"""
 # LangGraph's imports would bring these.
 UNUSED_BY_LANGGRAPH = "httpx langgraph_sdk langsmith.types pygments rich"
 UNUSED_FEATURES = """agents.graph agents.middleware agents.remote api.identity api.signatures cli evals models.langchain
