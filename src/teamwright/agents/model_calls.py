@@ -8,8 +8,9 @@ from teamwright.agents.approvals import CallState
 from teamwright.agents.base import Invocation
 from teamwright.agents.spending import Tab
 from teamwright.errors import ModelError
-from teamwright.events import Call, Message, ReasoningDelta, Status, TextDelta, ToolResult, ToolStatus
+from teamwright.events import Call, Message, Status, ToolResult, ToolStatus
 from teamwright.journal import keys
+from teamwright.journal.writer import Voice
 from teamwright.models.base import ChatMessage, Model, Prompt, Reply
 
 NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
@@ -21,7 +22,9 @@ class Relay:
 
     def __init__(self, invocation: Invocation) -> None:
         self.invocation = invocation
-        self._agent, self._emit = invocation.id, invocation.run.play.writer.emit
+        self._say = invocation.run.play.writer.say
+        self._text = Voice(invocation.id, invocation.scope, invocation.final)
+        self._reasoning = Voice(invocation.id, invocation.scope, is_reasoning=True)
         # Text that is not the answer as it stands is left out, so that a client can join the deltas.
         self._shows_text = not invocation.schema and not any(level.node.review for level in invocation.lineage())
 
@@ -31,13 +34,12 @@ class Relay:
         return cls(invocation) if invocation.run.play.writer.listening and not invocation.hidden else None
 
     def text(self, delta: str) -> None:
-        speaker = self.invocation
         if self._shows_text:
-            speaker.run.streamed.add(self._agent)
-            self._emit(TextDelta(agent=self._agent, scope=speaker.scope, delta=delta, final=speaker.final))
+            self.invocation.run.streamed.add(self._text.agent)
+            self._say(self._text, delta)
 
     def reasoning(self, delta: str) -> None:
-        self._emit(ReasoningDelta(agent=self._agent, scope=self.invocation.scope, delta=delta))
+        self._say(self._reasoning, delta)
 
     def restart(self) -> None:
         self.invocation.journal.add(keys.unique(), Status(status="running", reason="retry"))

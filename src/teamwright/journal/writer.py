@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from teamwright.context import Artifact
 from teamwright.errors import StorageError
@@ -13,12 +13,27 @@ from teamwright.store.runs import RunStore
 
 # Events that follow one another within this time share a commit.
 LINGER_SECONDS = 0.004
+GATHER_SECONDS = 1 / 30
 T = TypeVar("T")
 RETRY_SECONDS = 1
 
 
 class Fenced(Exception):
     """The run was cancelled, deleted or taken over, so this process may not write to it."""
+
+
+class Voice(NamedTuple):
+    """Who writes, and what kind of text."""
+
+    agent: str
+    scope: str
+    final: bool = False
+    is_reasoning: bool = False
+
+    def delta(self, text: str) -> TextDelta | ReasoningDelta:
+        if self.is_reasoning:
+            return ReasoningDelta(agent=self.agent, scope=self.scope, delta=text)
+        return TextDelta(agent=self.agent, scope=self.scope, delta=text, final=self.final)
 
 
 class Audience(Protocol):
@@ -41,6 +56,8 @@ class Writer:
         self._timer: asyncio.TimerHandle | None = None
         self._writer: asyncio.Task[None] | None = None
         self._committed: list[asyncio.Future[None]] = []
+        self._tokens: dict[Voice, list[str]] = {}
+        self._gathering: asyncio.TimerHandle | None = None
 
     @property
     def listening(self) -> bool:
@@ -50,6 +67,7 @@ class Writer:
         """Does nothing if the key is recorded, so replayed code may add its events again."""
         if event.key in self.state.records:
             return
+        self._show_tokens()
         self.state.add(event)
         self._next.events.append(event)
         self._next.artifacts += artifacts
@@ -57,13 +75,11 @@ class Writer:
         if not self._timer and not self._writer:
             self._timer = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.commit_soon)
 
-    def emit(self, delta: TextDelta | ReasoningDelta) -> None:
-        """Shows a delta, after any event that came before it."""
-        if self._unpublished:
-            self._unpublished.append(delta)
-            self.commit_soon()
-        else:
-            self._audience.publish(self._run, [delta])
+    def say(self, voice: Voice, token: str) -> None:
+        """The first token is shown at once. Those that follow it share deltas, still often enough to look smooth."""
+        self._tokens.setdefault(voice, []).append(token)
+        if not self._gathering:
+            self._gather()
 
     def commit_soon(self) -> None:
         if self._timer:
@@ -74,6 +90,7 @@ class Writer:
 
     async def flush(self) -> None:
         """Waits until everything added so far is on disk."""
+        self._show_tokens()
         if self._unpublished and not self.fenced:
             self._committed.append(committed := asyncio.get_running_loop().create_future())
             self.commit_soon()
@@ -83,6 +100,7 @@ class Writer:
 
     async def close(self, change: Change) -> None:
         """Commits the run's last events together with its new status."""
+        self._show_tokens()
         self._unpublished += change.events
         change.events[:0], change.artifacts = self._next.events, self._next.artifacts
         self._next = change
@@ -92,6 +110,24 @@ class Writer:
         self.fenced = True
         if self._writer:
             self._writer.cancel()
+        if self._gathering:
+            self._gathering.cancel()
+
+    def _gather(self) -> None:
+        self._gathering = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._gather) if self._tokens else None
+        self._show_tokens()
+
+    def _show_tokens(self) -> None:
+        """They go after any event that came before them."""
+        if not self._tokens:
+            return
+        deltas = [voice.delta("".join(tokens)) for voice, tokens in self._tokens.items()]
+        self._tokens.clear()
+        if self._unpublished:
+            self._unpublished += deltas
+            self.commit_soon()
+        elif not self.fenced:
+            self._audience.publish(self._run, deltas)
 
     async def _write(self) -> None:
         waiting: list[asyncio.Future[None]] = []

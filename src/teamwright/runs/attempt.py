@@ -10,10 +10,10 @@ from teamwright.agents.invocation import answer_request
 from teamwright.agents.screening import error_for_clients
 from teamwright.agents.summaries import Summary, due_after
 from teamwright.errors import StorageError
-from teamwright.events import Answer, Stored, TextDelta
+from teamwright.events import Answer, Stored
 from teamwright.journal.state import JournalState
 from teamwright.journal.steps import Play
-from teamwright.journal.writer import RETRY_SECONDS, Fenced, Writer
+from teamwright.journal.writer import RETRY_SECONDS, Fenced, Voice, Writer
 from teamwright.runs import transitions
 from teamwright.runs.hub import Hub
 from teamwright.store.records import Attachments, Exchange, RunRecord
@@ -87,7 +87,7 @@ class Attempt:
         """A listener gets the answer as text even if it was held back, or not streamed."""
         text = answer.value.get("output") if isinstance(answer.value, dict) else answer.value
         if isinstance(text, str) and answer.chain[-1] not in self.run.streamed and self.play.writer.listening:
-            self.play.writer.emit(TextDelta(agent=answer.chain[-1], scope=self.run.record.id, delta=text, final=True))
+            self.play.writer.say(Voice(answer.chain[-1], self.run.record.id, final=True), text)
 
     async def _step_down(self) -> bool:
         run, state = self.run, self.play.writer.state

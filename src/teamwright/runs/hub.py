@@ -20,7 +20,6 @@ Observer = Callable[[RunRecord, Sequence[Event]], None]
 
 # A reader who is this many events behind gets longer deltas, and fewer.
 JOIN_AFTER = 2000
-GATHER_SECONDS = 1 / 30
 
 
 class Subscription:
@@ -42,7 +41,6 @@ class Subscription:
         self.woken = asyncio.Event()
         self._store = store
         self._join_at = JOIN_AFTER
-        self._gathering = False
 
     def offer(self, events: Sequence[Event], stored: Sequence[Event]) -> None:
         """`stored` are those of the events that are no deltas."""
@@ -52,18 +50,8 @@ class Subscription:
             self._join_at = 2 * len(self.backlog) + JOIN_AFTER
         if self.awaits_end and not _ends(stored):
             return
-        if stored:
+        if stored or self.deltas:
             self.woken.set()
-        elif self.deltas and not self._gathering:
-            self._pass_on_deltas()
-
-    def _pass_on_deltas(self) -> None:
-        """The first token goes at once. Those that follow it share writes, still often enough to look smooth."""
-        self._gathering = bool(self.backlog) and not self.woken.is_set()
-        if self._gathering:
-            self.backlog = _join_deltas(self.backlog)
-            self.woken.set()
-            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._pass_on_deltas)
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """Ends when the run ends or pauses. An empty batch is a chance to keep a connection alive."""

@@ -6,7 +6,8 @@ from uuid import UUID
 from teamwright.agents.base import Invocation
 from teamwright.agents.bridge import Bridge
 from teamwright.agents.metering import Meter
-from teamwright.events import Answer, Call, Message, TextDelta
+from teamwright.events import Answer, Call, Message
+from teamwright.journal.writer import Voice
 from teamwright.text import as_text, clean
 
 
@@ -55,8 +56,7 @@ class Speech(Meter):
         if ready and not self._bridge.closed:
             final = self._speaking[run_id]
             self._final += text[:ready] if final else ""
-            delta = TextDelta(agent=invocation.id, scope=invocation.scope, delta=text[:ready], final=final)
-            invocation.run.play.writer.emit(delta)
+            invocation.run.play.writer.say(Voice(invocation.id, invocation.scope, final), text[:ready])
 
     def describe(self, run_id: UUID, spent: Message, reply: Any) -> None:
         redact = self._invocation.team.redact.certain
