@@ -57,6 +57,7 @@ class Scope:
             scope = scope.parent
 
     def checkpoint(self, status: Literal["completed", "failed", "cancelled"]) -> Checkpoint:
+        usage = Usage.total(self.usage)
         return Checkpoint(
             key=keys.checkpoint(self.id),
             agent=self.agent,
@@ -64,8 +65,8 @@ class Scope:
             status=status,
             task=self.task,
             started=self.started,
-            usage=Usage.total(self.usage),
-            own_usage=Usage.total(self.own_usage),
+            usage=usage,
+            own_usage=usage if len(self.own_usage) == len(self.usage) else Usage.total(self.own_usage),
             withheld=self.withheld,
         )
 

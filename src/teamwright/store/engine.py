@@ -106,6 +106,9 @@ def _open_sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def make_durable(connection: sqlite3.Connection, _: object) -> None:
+        # For a new file. A commit writes each page that it has touched, and most get only one small row.
+        connection.execute("PRAGMA page_size=2048")
+        connection.execute("PRAGMA wal_autocheckpoint=2000")
         connection.execute("PRAGMA synchronous=FULL")
         # Erasure could otherwise not reach text that was deleted before it.
         connection.execute("PRAGMA secure_delete=ON")
