@@ -112,6 +112,8 @@ class Writer:
             self._writer.cancel()
         if self._gathering:
             self._gathering.cancel()
+            # Its context refers to the run, which would then stay until the next collection.
+            self._gathering = None
 
     def _gather(self) -> None:
         self._gathering = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._gather) if self._tokens else None
