@@ -22,7 +22,7 @@ from teamwright.testing import ScriptedModel, TeamClient, call, delegate, say
 
 statements = []
 event.listen(Pool, "connect", lambda connection, _: connection.set_trace_callback(statements.append))
-script = {"boss": [delegate("a", final=True)] * 2, "a": [call("lookup", key="bill"), say("Done.")] * 2}
+script = {"boss": [delegate("a", final=True)] * 3, "a": [call("lookup", key="bill"), say("Done.")] * 3}
 turns = []
 with TeamClient(model := ScriptedModel(script), root=sys.argv[1]) as team:
     gc.disable()
@@ -30,6 +30,8 @@ with TeamClient(model := ScriptedModel(script), root=sys.argv[1]) as team:
         start = len(statements)
         assert team.ask("boss", "Look it up.", identifier="sam")["output"] == "Done."
         turns.append(statements[start:])
+    streamed = team.http.post("/api/agent", json={"agent_name": "boss", "message": "Look it up.", "stream": True})
+    assert '"delta"' in streamed.text
 model.prompts.clear()  # They refer to their runs.
 
 cost = metered(ModelSpec(model="gpt-4o-mini"), 100, 10).cost_usd

@@ -353,3 +353,31 @@ def test_any_value_anywhere_loads_or_is_a_problem(tmp_path):
         holder[key] = choose(junk)
         with suppress(ConfigError):
             attempt(config)
+
+
+EXPIRING = {"approval": {"expires_seconds": 60}}
+SPEC = {"openapi": "3.1.0", "paths": {"/pay": {"post": {"operationId": "pay"}}}}
+API = {"apis": {"shop": {"spec": "shop.json", "base_url": "http://127.0.0.1:1", **EXPIRING}}}
+PAYER = [agent("a", tools=["pay"])]
+
+
+@pytest.mark.parametrize(
+    ("expected", "config"),
+    [
+        (False, {"nodes": PAYER, "tools": [PAY | {"approval": {"by": ["staff"]}}]}),
+        (True, {"nodes": PAYER, "tools": [PAY | EXPIRING]}),
+        (True, {"nodes": PAYER, "tools": [{"name": "pay", "builtin": "wait"}]}),
+        (True, {"nodes": [agent("a", agents=["b"]), agent("b", **EXPIRING)]}),
+        (True, {"nodes": [agent("a", type="remote", url="http://127.0.0.1:1")]}),
+        (True, {"servers": {"s": {"command": "serve", "tools": {"one": EXPIRING}}}}),
+        (
+            True,
+            {
+                "nodes": [agent("a", tools=["shop.pay"])],
+                "files": {"config/tools.json": json.dumps(API), "shop.json": json.dumps(SPEC)},
+            },
+        ),
+    ],
+)
+def test_each_way_to_wait_for_a_time_is_known(tmp_path, expected, config):
+    assert load(tmp_path, code=CODE, **config).has_timed_waits is expected

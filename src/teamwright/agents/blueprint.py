@@ -22,6 +22,7 @@ from teamwright.config.prompts import PromptTemplate
 from teamwright.config.report import Report
 from teamwright.config.skills import Skill, load_skills
 from teamwright.config.team import at_or_below
+from teamwright.config.tools import ApprovalRule
 from teamwright.context import ToolFilter
 from teamwright.environment import Project
 from teamwright.log_redaction import OUTPUT
@@ -32,6 +33,7 @@ from teamwright.store.records import CHARS_PER_TOKEN
 from teamwright.toolbox.assembly import Assembler
 from teamwright.toolbox.imports import Importer
 from teamwright.toolbox.toolbox import Toolbox
+from teamwright.toolbox.waiting import Sleeps
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -58,6 +60,16 @@ class Blueprint:
     def history_size(self) -> int:
         """The largest budget for earlier turns that any agent has, in characters."""
         return CHARS_PER_TOKEN * self.config.history_tokens
+
+    @property
+    def has_timed_waits(self) -> bool:
+        """Whether a run can sleep, or an approval expire. An MCP server's tools are not known until it is asked."""
+        policies = [one for server in self.config.mcp_servers.values() for one in (server, *server.tools.values())]
+        return (
+            any(isinstance(policy.approval, ApprovalRule) and policy.approval.expires_seconds for policy in policies)
+            or any(tool.approval_seconds or isinstance(tool.waits, Sleeps) for tool in self.toolbox.tools.values())
+            or any(node.approval_seconds or node.type == "remote" for node in self.config.nodes.values())
+        )
 
 
 def load_blueprint(settings: Settings, *, check_models: bool = True, read_routes: bool = True) -> Blueprint:

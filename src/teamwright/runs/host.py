@@ -141,6 +141,7 @@ class Host:
 
     def _configure_triggers(self) -> None:
         self.schedules.changed.set()
+        self.alarms.configure()
         self._cancellations.configure()
         receivers = self.team.blueprint.config.notify if self.settings.send_notifications else ()
         if receivers and not self.notifier:

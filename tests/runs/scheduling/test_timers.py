@@ -74,3 +74,19 @@ async def test_looking_for_work_reads_only_an_index(tmp_path):
         [(sql, values)] = seen
         plan = await store.database.read(lambda c: c.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values).all())
     assert sum("SEARCH tw_due USING COVERING INDEX tw_due_time" in step[-1] for step in plan) == 2
+
+
+@pytest.mark.parametrize(("stored", "looks"), [([], [("a",)]), ([Due("a", "later", time.time() + 3600)], [("a",)] * 3)])
+async def test_a_rare_kind_is_looked_for_again_only_while_there_is_some(tmp_path, stored, looks):
+    store = Store(resolve_url("sqlite:///db.sqlite", tmp_path))
+    await store.due.add(*stored)
+    timers, asked, earliest = Timers(store.due), [], store.due.earliest
+    store.due.earliest = lambda kinds, only_own: asked.append(kinds) or earliest(kinds, only_own)
+    timers.kinds["a"] = Kind(None, rare=True)
+    for _ in range(3):
+        await timers.finish()
+    assert asked == looks
+    timers.look_now()
+    await timers.finish()
+    assert asked == [*looks, ("a",)]
+    await store.database.aclose()

@@ -37,8 +37,12 @@ class Alarms:
         self._most_at_work = most_at_work
         self._own: dict[str, asyncio.Task[None]] = {}
         self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        if every_run:
-            timers.kinds[ALARM] = Kind(self._on_due, hold_seconds=1)
+        self._rare = False
+
+    def configure(self) -> None:
+        self._rare = not self._dispatcher.team.blueprint.has_timed_waits
+        if self._every_run:
+            self._timers.kinds[ALARM] = Kind(self._on_due, hold_seconds=1, rare=self._rare)
 
     def __call__(self, run: RunRecord, events: Sequence[Event]) -> None:
         if not isinstance(done := events[-1], Done):
@@ -48,7 +52,7 @@ class Alarms:
         at = next_alarm(done.result["run"])
         if at and not self._every_run:
             self._own[run.id] = asyncio.create_task(self._ring_in_line(run, at))
-        elif at and at < time.time() + POLL_SECONDS:
+        elif at and (self._rare or at < time.time() + POLL_SECONDS):
             self._timers.look_now()
 
     async def ring(self, run_id: str, now: float | None = None, admit: Admit | None = None) -> None:

@@ -21,6 +21,7 @@ logger = logging.getLogger("teamwright")
 
 # How soon a process learns of work that another has added.
 POLL_SECONDS = 1
+RARE_POLL_SECONDS = 60
 # The waits double from 2 seconds to an hour, so these tries take a day.
 MOST_TRIES, LONGEST_WAIT = 35, 3600
 # How long a process that is ending goes on working. Another does what is left.
@@ -42,6 +43,8 @@ class Kind:
     """How long one call has the work to itself."""
     at_once: int = 100
     """The most calls in one process. Each kind has its own, so that a slow one holds up no other."""
+    rare: bool = False
+    """Only another config would have stored any. It is seldom looked for, until some is found."""
 
 
 class Timers:
@@ -54,6 +57,7 @@ class Timers:
         self._sooner = asyncio.Event()
         self._looking = asyncio.Lock()
         self._alarm: asyncio.TimerHandle | None = None
+        self._look_for_rare_at = 0.0
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -64,6 +68,7 @@ class Timers:
                 task.cancel()
 
     def look_now(self) -> None:
+        self._look_for_rare_at = 0
         self._sooner.set()
 
     async def finish(self) -> None:
@@ -79,8 +84,11 @@ class Timers:
             await self._start_due()
 
     async def _start_due(self) -> None:
-        kinds = dict(self.kinds)
+        with_rare = time.monotonic() >= self._look_for_rare_at
+        kinds = {name: kind for name, kind in self.kinds.items() if with_rare or not kind.rare}
         earliest = await self._store.earliest(tuple(kinds), self._only_own) if kinds else {}
+        if with_rare and not any(kinds[name].rare for name in earliest) and not self._sooner.is_set():
+            self._look_for_rare_at = time.monotonic() + RARE_POLL_SECONDS
         now = time.time()
         if self._alarm:
             self._alarm.cancel()
