@@ -80,11 +80,9 @@ async def screen_request(invocation: Invocation, stage: Stage, key: str, shown: 
 
 async def as_input(invocation: Invocation, text: str) -> str:
     """Text of the user's that is no message, as the middleware here and above would leave a message."""
-    done, filters = invocation.run.filtered, invocation.team.input_filters
+    filters = invocation.team.input_filters
     for agent in [level.id for level in reversed(invocation.lineage()) if level.id in filters]:
-        if (agent, text) not in done:
-            done[agent, text] = await filters[agent](invocation, text)
-        text = done[agent, text]
+        text = await filters[agent](invocation, text)
     return text
 
 
