@@ -391,6 +391,17 @@ def test_a_branch_of_responses_keeps_the_files_when_their_thread_is_gone(serve, 
         assert "ZX-81" in model.prompts[-1].messages[-1].text
 
 
+def test_a_branch_off_a_run_that_waits_has_that_runs_files(serve, model, database_url):
+    part = {"type": "input_file", "filename": "l.txt", "file_data": file("", LONG)["data"]}
+    with serve(agent("a", agents=["b"]), agent("b", approval=True), DATABASE_URL=database_url) as team:
+        model.steps = [delegate("b"), call("read_file", name="l.txt", query="serial")]
+        waiting = team.http.post("/v1/responses", json={"model": "a", "input": [{"role": "user", "content": [part]}]})
+        turns = [{"role": "user", "content": "Well?"}, {"role": "assistant", "content": "Wait."}]
+        body = {"model": "a", "input": [*turns, {"role": "user", "content": "Read it."}]}
+        branch = team.http.post("/v1/responses", json=body | {"previous_response_id": waiting.json()["id"]})
+    assert "ZX-81" in branch.text
+
+
 @pytest.mark.parametrize("branches", [True, False], ids=["a branch", "a client's turns"])
 def test_the_files_of_earlier_turns_outlast_a_first_run_that_fails(serve, model, database_url, branches):
     def with_file(name, text):

@@ -8,6 +8,7 @@ import orjson
 from sqlalchemy import Connection, Row, bindparam, insert, literal, select, update
 
 from teamwright.errors import NotFound
+from teamwright.events import FINISHED
 from teamwright.store.database import Database
 from teamwright.store.prepared import Prepared
 from teamwright.store.records import Attachments, Part, RunRecord, encode
@@ -61,8 +62,9 @@ def _add(connection: Connection, run: RunRecord, parts: Sequence[Part]) -> None:
 
 def inherit(connection: Connection, run: RunRecord, source: RunRecord, after: int) -> list[Part]:
     """Copies the latest files that `source` could read to a run that has branched off it, into a thread of its own."""
-    originals = [part for part in before(connection, replace(source, turn=source.turn + 1)) if not part.is_image]
-    originals = originals[-MOST_INHERITED:]
+    unfinished = [] if source.status in FINISHED else [source.id]
+    known = before(connection, replace(source, turn=source.turn + 1), unfinished)
+    originals = [part for part in known if not part.is_image][-MOST_INHERITED:]
     copies = numbered([replace(part, answer=0, resent=True) for part in originals], run.id, after)
     for original, copy in zip(originals, copies, strict=True):
         row = _row(run, copy)
@@ -103,12 +105,13 @@ def given_to(connection: Connection, run_id: str) -> Attachments:
     return given
 
 
-def before(connection: Connection, run: RunRecord) -> list[Part]:
+def before(connection: Connection, run: RunRecord, unfinished: Sequence[str] = ()) -> list[Part]:
     """Those of the turns before this one, oldest first and without their content. A failed run's may be blocked."""
     where = {"caller": run.caller, "thread": run.thread_id, "turn": run.turn}
     if run.turn == 1 or not _ANY.first(connection, where):
         return []
-    rows = connection.execute(_EARLIER, where | {"pending": [one.run_id for one in run.pending]}).all()
+    pending = [*unfinished, *(one.run_id for one in run.pending)]
+    rows = connection.execute(_EARLIER, where | {"pending": pending}).all()
     return [_part(row) for row in reversed(rows)]
 
 
