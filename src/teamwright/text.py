@@ -1,6 +1,7 @@
 """Makes any text or value safe to store, log and send."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,9 @@ from pydantic_core import from_json, to_json
 DEEPEST_JSON = 64
 Json = dict[str, Any]
 """A JSON object."""
+LONGEST_WORD = 100
+# Or inside an address, or a number in groups.
+_INSIDE_WORD = re.compile(r"(?<=[\w@.%+:/=-])[\w@.%+:/=-]|(?<=\d) \d|(?<=\d )\d", re.ASCII)
 
 
 def clean(text: str) -> str:
@@ -54,6 +58,12 @@ def parse_object(text: str) -> Json:
         raise ValueError("it must be an object")
     check_storable(value)
     return value
+
+
+def word_start(text: str, place: int) -> int:
+    """A cut at or just before `place` that splits nothing which middleware would find only as a whole."""
+    cuts = range(place, max(place - LONGEST_WORD, -1), -1)
+    return next((cut for cut in cuts if not _INSIDE_WORD.match(text, cut)), place)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -16,6 +16,7 @@ from teamwright.events import Call, Verdict
 from teamwright.journal import keys
 from teamwright.models.base import ChatMessage
 from teamwright.store.records import CHARS_PER_TOKEN, Attachments, Exchange, PastCall
+from teamwright.text import word_start
 
 
 def of_run(given: Attachments, stored: list[Exchange]) -> list[Exchange]:
@@ -147,7 +148,8 @@ def _ends(text: str, limit: int) -> str:
     room = limit - len(notice)
     if room < 0:
         return text[:limit]
-    return text[: room - room // 3] + notice + text[len(text) - room // 3 :]
+    end = text[word_start(text, len(text) - room // 3) :]
+    return text[: word_start(text, max(0, room - len(end)))] + notice + end
 
 
 async def screened(invocation: Invocation, gate: Gate) -> list[Exchange]:
@@ -167,7 +169,7 @@ async def screened(invocation: Invocation, gate: Gate) -> list[Exchange]:
         oldest = oldest_that_fits(sizes, size) - 1
         # A summary may put a blocked message in other words. Its chain names all that have passed the messages.
         in_reach = [n for n in reversed(unseen) if n >= oldest and not (turns[n].fold or turns[n].was_summary)]
-        passed = await _passing(gate, {number: checked_texts(turns[number]) for number in in_reach})
+        passed = await passing(gate, {number: checked_texts(turns[number]) for number in in_reach})
         left_out = [number for number in unseen if number not in passed]
         verdict = await journal.record(key, Verdict(stage="input", passed=True, turns_left_out=left_out))
     failed = set(verdict.turns_left_out)
@@ -183,7 +185,7 @@ def checked_texts(turn: Exchange) -> list[str]:
     return [turn.message, turn.answer] if turn.from_client else [turn.message]
 
 
-async def _passing(gate: Gate, turns: dict[int, list[str]]) -> set[int]:
+async def passing(gate: Gate, turns: dict[int, list[str]]) -> set[int]:
     for pattern in filter(None, (guard.pattern for guard in gate.guards)):
         # In one search, so that all the turns share its time limit.
         owners = [number for number, texts in turns.items() for _ in texts]

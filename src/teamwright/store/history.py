@@ -71,10 +71,10 @@ def read(connection: Connection, run: RunRecord, size: int, attached: Sequence[P
     return [*made, *(part for _, parts in turns for part in parts), *waiting]
 
 
-def calls_through(connection: Connection, run: RunRecord, position: int) -> list[PastCall]:
-    """The calls of the latest turns that start at or before `position`, oldest first."""
+def turns_through(connection: Connection, run: RunRecord, position: int) -> list[Exchange]:
+    """The latest turns that start at or before `position`, oldest first."""
     rows = islice(_rows(connection, _NEWEST, run, 0, position + 1), FEWEST_TURNS)
-    return [call for row in reversed(list(rows)) for call in _exchanges(run, row, ())[-1].calls]
+    return [turn for row in reversed(list(rows)) for turn in _exchanges(run, row, ())]
 
 
 def _up_to(

@@ -202,3 +202,44 @@ def test_a_search_of_very_many_passages_finds_the_one(line, query):
     lines = [f"Order 17{number} 订单已发货 is on time." for number in range(10_000)]
     text = "\n".join([*lines[:9000], line, *lines[9000:]])
     assert line in asyncio.run(long_text.read(text, {"query": query}, size=1000))
+
+
+def test_a_summary_does_not_bring_back_the_calls_of_a_turn_that_a_guardrail_left_out(tmp_path):
+    guardrails = {"input": [{"type": "pattern", "match": "forbidden"}]}
+    nodes = [agent("boss", agents=["a"], guardrails=guardrails), agent("a", tools=["repeat"], public=True)]
+    script = {
+        "a": [
+            call("repeat", text="forbidden ", times=300),
+            say("ok"),
+            DUMP,
+            say("ok"),
+            call("read_result", call_id=""),
+        ],
+        "boss": [*[say("word " * 150)] * 5, delegate("a", final=True)],
+    }
+    script["a"].append(last)
+    with serve(tmp_path, nodes, script, SMALL, {"defaults": {"history_tokens": 1000}}) as team:
+        for name, message in [("a", "Say the forbidden word."), ("a", "Count the crates."), *[("boss", "hi")] * 6]:
+            output = team.ask(name, message, thread_id="t")["output"]
+            until(lambda: not team.runtime.dispatcher.tasks and not team.runtime.dispatcher.summaries)
+    assert "summary" in team.model.prompts[-1].history[0].text
+    assert "Line 0" in output and "forbidden" not in output
+
+
+EMAILS = " ".join(f"person{number}@example.com" for number in range(400))
+NO_EMAILS = {
+    "path": "langchain.agents.middleware.PIIMiddleware",
+    "args": {"pii_type": "email", "apply_to_tool_results": True},
+}
+
+
+def test_no_cut_splits_what_middleware_takes_out(tmp_path):
+    pages = [read(offset=offset) for offset in (1003, 1011, 1017)]
+    script = {"a": [call("repeat", text=EMAILS, times=1), *pages, say("ok"), say("ok")]}
+    nodes = [agent("a", tools=["repeat"], middleware=[NO_EMAILS])]
+    with serve(tmp_path, nodes, script, SMALL, {"a": {"history_tokens": 1000}}) as team:
+        for message in (EMAILS, "hi"):
+            team.ask("a", message, thread_id="t")
+    shown = " ".join(one.text for prompt in team.model.prompts for one in (*prompt.history, *prompt.messages))
+    assert "is left out" in shown and "from offset 3017" in shown
+    assert not re.search(r"pers|\d@|xample|\.com", shown)

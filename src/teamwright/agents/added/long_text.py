@@ -3,7 +3,7 @@
 import asyncio
 
 from teamwright.errors import ToolError
-from teamwright.text import Json
+from teamwright.text import Json, word_start
 
 PAGE_CHARS = 16_000
 MOST_PASSAGES = 8
@@ -13,19 +13,21 @@ PROPERTIES = {
 }
 
 
-async def read(text: str, arguments: Json, size: int = PAGE_CHARS) -> str:
+async def read(text: str, arguments: Json, size: int = PAGE_CHARS, whole_words: bool = False) -> str:
     """Up to about `size` characters, as arguments that fit `PROPERTIES` ask."""
     query = arguments.get("query", "").strip()
     if query:
         return await asyncio.to_thread(_search, text, query, size)
-    return _page(text, int(arguments.get("offset", 0)), size)
+    return _page(text, int(arguments.get("offset", 0)), size, whole_words)
 
 
-def _page(text: str, offset: int, size: int) -> str:
+def _page(text: str, offset: int, size: int, whole_words: bool) -> str:
     if offset and offset >= len(text):
         raise ToolError(f"The text has only {len(text):,} characters.")
     end = offset + size
     after = f"{len(text) - end:,} more characters follow, from offset {end}." if end < len(text) else "This is the end."
+    if whole_words:
+        offset, end = word_start(text, offset), word_start(text, end)
     return f"{text[offset:end]}\n[{after}]"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,14 +12,15 @@ from teamwright.agents.added.base import AddedTool, View
 from teamwright.agents.added.skills import remembered
 from teamwright.agents.base import Invocation, Run
 from teamwright.agents.past_calls import CUT_NOTICE, HOW_TO_READ, READ_RESULT
+from teamwright.agents.screening import input_gate
 from teamwright.errors import NotFound, StorageError, ToolError
 from teamwright.events import Call, ToolResult
 from teamwright.models.shaping import may_be_shown_as
 from teamwright.secrets import Redactor
-from teamwright.store.history import calls_through
+from teamwright.store.history import turns_through
 from teamwright.store.records import Exchange, PastCall
 from teamwright.store.threads import whole_results
-from teamwright.text import Json, as_text, shorten
+from teamwright.text import Json, as_text, shorten, word_start
 
 MOST_KEPT = 5_000_000
 SMALLEST_PAGE = 2000
@@ -46,7 +48,7 @@ async def shown(invocation: Invocation, call_id: str, value: Any, limit: int) ->
             await run.store.notes.put(_space(run), call_id, [text, limit], run=run.record)
             advice = f"{HOW_TO_READ}, with the call_id {call_id}"
     notice = f"{CUT_NOTICE}this is the start of a result of {len(text):,} characters. {advice}.]"
-    return text[: max(0, limit - len(notice))] + notice
+    return text[: word_start(text, max(0, limit - len(notice)))] + notice
 
 
 def _space(run: Run) -> str:
@@ -62,7 +64,7 @@ async def _read(view: View, arguments: Json) -> str:
         text = await _as_first_told(run, past) or text
         for stored, limit in await run.store.notes.find(_space(run), call_id):
             text, size = stored, min(size, max(limit, SMALLEST_PAGE))
-    return await long_text.read(text, arguments, size)
+    return await long_text.read(text, arguments, size, whole_words=bool(run.team.input_filters))
 
 
 async def _find(view: View, asked: str) -> tuple[str, str, PastCall | None]:
@@ -102,9 +104,13 @@ async def _summarised_calls(view: View) -> list[PastCall]:
     ends = [turn.fold.through for turn in _earlier_turns(view) if turn.fold]
     if not ends:
         return []
-    calls = await run.store.database.read(partial(calls_through, run=run.record, position=max(ends)))
-    tools = remembered(invocation, view.tools)
-    return [call for call in calls if call.agent == invocation.id and call.tool in tools]
+    turns = await run.store.database.read(partial(turns_through, run=run.record, position=max(ends)))
+    turns = [turn for turn in turns if any(call.agent == invocation.id for call in turn.calls)]
+    # The summary was made without the turns that a guardrail above had left out. The agent's own have passed these.
+    if invocation.parent and (gate := input_gate(invocation.parent)):
+        passed = await history.passing(gate, dict(enumerate(map(history.checked_texts, turns))))
+        turns = [turn for number, turn in enumerate(turns) if number in passed]
+    return history.earlier_calls(replace(invocation, history=turns), remembered(invocation, view.tools))
 
 
 def _is_needed(view: View) -> bool:
