@@ -219,6 +219,29 @@ def test_other_latin_text_does_not_pass_for_western(encoding, text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "He said “I\u2019m…” and left the café. It\u2019s fine.",
+        "Il est «\xa0expédié\xa0»\xa0!",
+        "La città è più bella, e avrà la stessa dimensione.\n" * 20 + "Le vocali: àèìòù.",
+        "Ange när lösenordet ändrades, och vem som är ansvarig för det.\n" * 20 + "Datum: ÅÅÅÅ-MM-DD",
+        "The café pours 5 cm³ of syrup into each cup.",
+    ],
+)
+def test_punctuation_or_one_run_of_accents_leaves_a_file_western(text):
+    document = read("a.txt", text.encode("cp1252"))
+    assert (document.text, document.gap) == (text, "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("text", ["L\u2019article défectueux a été expédié", "顾客可以申请退货"])
+def test_a_stray_byte_spoils_only_itself_and_is_named(encoding, text):
+    document = read("a.txt", text.encode(encoding) + b" caf\xe9")
+    assert document.text == f"{text} caf\ufffd" and "not UTF-8" in document.gap
+    assert "not UTF-8" in read("a.txt", "A café, and a ".encode(encoding) + b"caf\xe9").gap
+
+
+@pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: pdf(""), "may be a scan"),

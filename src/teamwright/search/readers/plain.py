@@ -25,9 +25,14 @@ _OTHER_SCRIPT = re.compile(
     rb"|(?:([\x81-\xc6])(?!\2)[\x40-\xff]){3}"  # In Japanese and Big5, a character's second byte may be ASCII.
 )
 # The library cannot tell Central European, Baltic or Turkish text from Western, in which these would be out of place.
-_OTHER_LATIN = re.compile("[šžŸýþðŠŽÝÞÐ]|[³¹¾][a-z]|[a-z]{2}[³¹]|[a-z][º¿ì][a-z]|õ(?!e)|ã[crt]|[cdlrtz]ã |ø[íá]")
+_OUT_OF_PLACE = re.compile(
+    "[šžŸýþðŠŽÝÞÐ]|[³¹¾][a-z]|[a-z]{2}(?:¹|(?<!m)³)|[a-z][º¿ì][a-z]|õ(?!e)|ã[crt]|[cdlrtz]ã |ø[íá]"
+    "|Ã[¡-¿]|â€"  # UTF-8 in a part of the file.
+)
 _ACCENT_IN_A_WORD = re.compile(rb"[a-z]{2}[\x80-\xff][a-z]{2}")
 _FEW_BYTES = 30
+_ASCII = bytes(range(128))
+_PUNCTUATION = "\u2018\u2019“”„«»…\u2013—•\xa0".encode("cp1252")
 _MARKUP = re.compile(
     r"\A---\n(?s:.*?)\n---$"  # Front matter.
     r"|^(?P<fence>```|~~~)(?s:.*?)(?:^(?P=fence)|\Z)"
@@ -55,17 +60,30 @@ def decode(data: bytes, charset: str | None = None, *, html: bool = False) -> tu
 def _guessed(data: bytes) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
+    text = data.decode("utf-8-sig", "replace")
+    # Text in another encoding is seldom valid UTF-8 by chance, so this is a file that was cut or pasted into.
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if data.startswith(codecs.BOM_UTF8) or beyond_ascii > 4 * text.count("\ufffd"):
+        return text, "Some of its bytes are not UTF-8, and are shown as \ufffd. Save it as UTF-8."
     readings = list(from_bytes(data, cp_isolation=_ENCODINGS))
     # A few words fit several encodings about as well as the best, which comes first.
     close = [r for r in readings if r.chaos <= readings[0].chaos + 0.05 and r.coherence >= readings[0].coherence - 0.2]
-    is_western = any("cp1252" in reading.could_be_from_charset for reading in close)
-    if (is_western or len(close) != 1) and not _OTHER_SCRIPT.search(data):
+    may_be_western = any("cp1252" in reading.could_be_from_charset for reading in close)
+    is_clear = len(close) == 1 and not may_be_western and not _ACCENT_IN_A_WORD.search(data)
+    if not is_clear and not _is_other_script(data):
         text = data.decode("cp1252", "replace")
-        return text, _doubt("cp1252") if _OTHER_LATIN.search(text) else ""
-    if len(close) == 1 and not is_western and len(data) > _FEW_BYTES and not _ACCENT_IN_A_WORD.search(data):
+        return text, "" if may_be_western and not _OUT_OF_PLACE.search(text) else _doubt("cp1252")
+    if is_clear and len(data) > _FEW_BYTES:
         return str(close[0]), ""
     name = min((reading.encoding for reading in close), key=_ENCODINGS.index, default="cp1252")
     return data.decode(name, "replace"), _doubt(name)
+
+
+def _is_other_script(data: bytes) -> bool:
+    """By a share of the bytes beyond ASCII, since a long Western text has a run of them here and there."""
+    sample = data.lstrip(_ASCII)[:65_536].translate(None, _PUNCTUATION)
+    in_runs = b"".join(found[0] for found in _OTHER_SCRIPT.finditer(sample))
+    return 3 * len(in_runs.translate(None, _ASCII)) > len(sample.translate(None, _ASCII))
 
 
 def _doubt(name: str) -> str:
