@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from teamwright.api import forms
 from teamwright.api.bodies import JsonGauge
 from teamwright.errors import RequestError, TooLarge
 from teamwright.testing import TeamClient
@@ -107,3 +108,27 @@ def test_values_are_counted_alike_wherever_the_body_is_cut(value, size):
             return type(error)
 
     assert (refusal(weight(value)), refusal(weight(value) - 1)) == (None, TooLarge)
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize(
+    "value",
+    [b"NaN", b"1e400", b"9" * 30, b"9" * 5000, b'"\\ud83d"', b'"\xff"', b'1,"x":2', b"0.1"],
+    ids=lambda value: str(value[:40]),
+)
+def test_a_body_is_read_alike_with_and_without_an_idempotency_key(http, mark, value):
+    """Only a request with one is always read by FastAPI."""
+    body = mark + b'{"agent_name":"clerk","message":"note","user":{"x":%s}}' % value
+    keyed = JSON | {"Idempotency-Key": str(hash(body))}
+    replies = [http.post("/api/agent", content=body, headers=headers) for headers in (JSON, keyed)]
+    plain, by_fastapi = ((reply.status_code, reply.json().get("error")) for reply in replies)
+    assert plain == by_fastapi and plain[0] in (200, 422)
+
+
+def test_reading_a_body_keeps_none_of_its_values():
+    tracemalloc.start()
+    for number in range(3000):
+        assert forms._valid(b'{"agent_name":"clerk","message":"note","thread_id":"%032d"}' % number)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 50_000

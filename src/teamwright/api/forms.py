@@ -25,6 +25,8 @@ DOCUMENTED = {"requestBody": {"content": {MULTIPART: {"schema": _SCHEMA}}}}
 
 
 class FormRoute(APIRoute):
+    """Its endpoint takes the request and an `Ask`, and has no dependencies."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -42,7 +44,8 @@ class FormRoute(APIRoute):
 
 def _valid(body: bytes) -> Ask | None:
     try:
-        return Ask.model_validate(from_json(body))
+        # By default, the parser would keep thousands of short values, such as ids, for later bodies.
+        return Ask.model_validate(from_json(body, cache_strings="keys"))
     except ValueError:
         return None
 
