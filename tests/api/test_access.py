@@ -142,6 +142,13 @@ def test_a_subject_is_never_a_keys_name_or_local(who, issuer):
     assert issuer.fetches == 1
 
 
+@pytest.mark.filterwarnings("error::jwt.warnings.RemovedInPyjwt3Warning")
+def test_an_rsa_key_signs_in_any_way_unless_it_names_one(who, issuer):
+    issuer.keys.append(issuer.jwk("RS256", "named") | {"alg": "RS256"})
+    signers = [("PS384", "RS256"), ("RS256", "named"), ("PS384", "named")]
+    assert [who(issuer.token(*signer, key=SIGNERS["RS256"])) for signer in signers] == ["oidc:alice", "oidc:alice", 401]
+
+
 @pytest.mark.parametrize(
     ("name", "claims", "roles"),
     [

@@ -34,7 +34,8 @@ class Issuer(ThreadingHTTPServer):
     def token(self, algorithm="RS256", kid=None, key=None, **changes):
         claims = {"iss": self.url, "aud": "team", "sub": "alice", "exp": time.time() + 600, **changes}
         payload = json.dumps({name: value for name, value in claims.items() if value is not None}).encode()
-        return bearer(jwt.api_jws.encode(payload, key or SIGNERS.get(algorithm), algorithm, {"kid": kid or algorithm}))
+        signer = None if algorithm == "none" else jwt.Key.load(key or SIGNERS[algorithm], algorithm)
+        return bearer(jwt.api_jws.encode(payload, signer, algorithm, {"kid": kid or algorithm}))
 
 
 class Publishing(BaseHTTPRequestHandler):

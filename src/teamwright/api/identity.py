@@ -43,7 +43,7 @@ class Provider:
             key = await self._key(jwt.get_unverified_header(token).get("kid"))
             claims = jwt.decode(
                 token,
-                key.key,
+                key,
                 # An RSA key that names no algorithm reads as RS256.
                 algorithms=RSA if key.algorithm_name == "RS256" else [key.algorithm_name],
                 issuer=self._issuer,
