@@ -127,7 +127,7 @@ def test_a_card_shows_the_request_in_its_conversation(console, model, context):
 
 def test_the_inbox_renders_only_the_teams_markdown_and_has_its_name_on_a_phone(console, model, context):
     customer = customer_of(console, context, "di")
-    ask(customer, model.on("My **kettle**", f"It is **late**. {MARKUP}\u202e\n\n- One\n- Two"), thread_id="t")
+    ask(customer, model.on("My **kettle**", f"It is **late**. {MARKUP}\u202e&#x202D;\n\n- One\n- Two"), thread_id="t")
     ask(customer, model.on("Write to _me_", LETTER), thread_id="t")
     sam = Console(context, console.url, APPROVER_KEY)
     sam.page.set_viewport_size(PHONE)
@@ -138,7 +138,7 @@ def test_the_inbox_renders_only_the_teams_markdown_and_has_its_name_on_a_phone(c
         "One",
         "Two",
     ]
-    expect(talk.locator("dd")).to_contain_text(["My **kettle**", f"{MARKUP}⟨U+202E⟩", "Write to _me_"])
+    expect(talk.locator("dd")).to_contain_text(["My **kettle**", f"{MARKUP}⟨U+202E⟩⟨U+202D⟩", "Write to _me_"])
     shown = sam.page.get_by_role("navigation", name="Panes").get_by_role("button", pressed=True)
     expect(shown).to_have_text("Inbox")
     sam.open("#/")

@@ -52,7 +52,15 @@ const line = (speaker, text, style = "") =>
   h(`div${style}`, {}, h("dt", {}, speaker), h("dd.literal", { dir: "auto", tabindex: 0 }, reveal(text)));
 
 /** The team's words, as the user saw them. */
-const prose = (text) => h("div", {}, h("dt", {}, "Team"), h("dd", { tabindex: 0 }, markdown(reveal(text))));
+function prose(text) {
+  const element = markdown(reveal(text));
+  // Markdown can also spell an invisible character, as in `&#x202E;`.
+  element.addEventListener("rendered", () => {
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) texts.currentNode.data = reveal(texts.currentNode.data);
+  });
+  return h("div", {}, h("dt", {}, "Team"), h("dd", { tabindex: 0 }, element));
+}
 
 const attached = (files) =>
   files.length > 0 && h("div", {}, h("dt", {}, "Files"), h("dd.pictures", {}, files.map(attachment)));
