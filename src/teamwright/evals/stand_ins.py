@@ -27,6 +27,7 @@ from teamwright.settings import Settings
 from teamwright.text import Json, parse_object
 from teamwright.toolbox.base import Tool
 from teamwright.toolbox.groups import may_name_tool_of, tool_name
+from teamwright.toolbox.policies import last_set
 from teamwright.toolbox.toolbox import Toolbox
 
 
@@ -157,16 +158,17 @@ class _RecordedToolbox(Toolbox):
         asked = any(isinstance(call, Approval) and call.kind == "tool" for call in calls)
         started = [call for call in calls if isinstance(call, ToolCall)]
         refused = [e for e in self._events if isinstance(e, ToolResult) and e.tool == name and e.status == "invalid"]
+        policies = spec, own
         return Tool(
             name,
             "",
             _RecordedSchema(refused, self._readings(calls)),
             _never,
-            approval=approval_needed(_first_set(own.approval, spec.approval, asked)),
-            idempotent=_first_set(own.idempotent, spec.idempotent, any(call.idempotent for call in started)),
+            approval=approval_needed(last_set("approval", policies, asked)),
+            idempotent=last_set("idempotent", policies, any(call.idempotent for call in started)),
             read_only=any(call.read_only for call in started),
-            return_direct=_first_set(own.return_direct, spec.return_direct, False),
-            allow=own.allow or spec.allow,
+            return_direct=last_set("return_direct", policies, False),
+            allow=last_set("allow", policies),
         )
 
     def _readings(self, calls: Sequence[Approval | ToolCall]) -> list[tuple[Json, Json]]:
@@ -190,10 +192,6 @@ class _RecordedSchema(Schema):
     def problem(self, value: Any) -> str | None:
         said = next((str(result.result) for result in self._refused if result.arguments == value), None)
         return said and said.removeprefix("The call did not run. ")
-
-
-def _first_set(*values: Any) -> Any:
-    return next(value for value in values if value is not None)
 
 
 async def _never(arguments: dict[str, Any], context: ToolContext) -> Any:
