@@ -54,6 +54,19 @@ def test_a_hook_runs_no_tool_outside_the_journal(tmp_path):
     assert RAN == [("fetch", None)]
 
 
+class FetchUntilFetched(FetchFirst):
+    @hook_config(can_jump_to=["tools"])
+    def before_model(self, state, runtime):
+        if all(message.text != "Fetched." for message in state["messages"]):
+            asked = {"id": str(len(state["messages"])), "name": "fetch", "args": {}}
+            return {"messages": [AIMessage("", tool_calls=[asked])], "jump_to": "tools"}
+
+
+def test_a_hook_that_insists_on_its_tool_blocks_the_text(tmp_path):
+    with serve(tmp_path, [agent("a", middleware=[f"{__name__}.FetchUntilFetched"])], {"a": READ}) as team:
+        assert "blocked text" in team.ask("a", "hi", files=FILES)["output"]
+
+
 @before_model(can_jump_to=["tools"])
 def may_jump(state, runtime):
     return None

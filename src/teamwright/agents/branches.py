@@ -68,7 +68,8 @@ async def run_graph(graph: Graph, name: str, start: Any, context: Any) -> dict[s
         output = await graph.ainvoke(start, config, context=context, version="v2")
     finally:
         var_child_runnable_config.reset(token)
-    return output.value
+    state: dict[str, Any] = output.value
+    return state
 
 
 def node_name(agent: str) -> str:

@@ -207,17 +207,11 @@ def test_a_search_of_very_many_passages_finds_the_one(line, query):
 def test_a_summary_does_not_bring_back_the_calls_of_a_turn_that_a_guardrail_left_out(tmp_path):
     guardrails = {"input": [{"type": "pattern", "match": "forbidden"}]}
     nodes = [agent("boss", agents=["a"], guardrails=guardrails), agent("a", tools=["repeat"], public=True)]
+    earlier = [call("repeat", text="forbidden ", times=300), say("ok"), DUMP, say("ok")]
     script = {
-        "a": [
-            call("repeat", text="forbidden ", times=300),
-            say("ok"),
-            DUMP,
-            say("ok"),
-            call("read_result", call_id=""),
-        ],
+        "a": [*earlier, call("read_result", call_id=""), last],
         "boss": [*[say("word " * 150)] * 5, delegate("a", final=True)],
     }
-    script["a"].append(last)
     with serve(tmp_path, nodes, script, SMALL, {"defaults": {"history_tokens": 1000}}) as team:
         for name, message in [("a", "Say the forbidden word."), ("a", "Count the crates."), *[("boss", "hi")] * 6]:
             output = team.ask(name, message, thread_id="t")["output"]
