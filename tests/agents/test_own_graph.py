@@ -1,6 +1,7 @@
 """Supervisors and pipelines skip some of LangGraph's work. A run must not be able to tell."""
 
 import asyncio
+import sys
 from contextvars import ContextVar
 
 import pytest
@@ -77,3 +78,27 @@ def test_the_time_limit_of_a_nested_graph_stops_its_tools(tmp_path, workers):
         error = team.ask("boss", "hi")["error"]
         until(lambda: RAN.count(("hang", "stopped")) == RAN.count(("hang", None)))
     assert error["code"] == "limit_reached" and "'line'" in error["message"]
+
+
+MARK = ContextVar("mark", default="unset")
+
+
+async def mark() -> str:
+    found = MARK.get()
+    MARK.set("set")
+    return found
+
+
+def test_a_workers_context_variables_do_not_reach_the_next(tmp_path, tracer):
+    nodes = [agent("line", steps=["a", "b"]), *(agent(name, tools=["mark"]) for name in "ab")]
+    script = {name: [call("mark"), echo] for name in "ab"}
+    with serve(tmp_path, nodes, script, {"mark": {"function_path": f"{__name__}.mark"}}) as team:
+        assert team.ask("line", "hi")["output"] == "unset"
+
+
+def test_another_release_of_langgraph_runs_the_graph_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr("langgraph.version.__version__", "1.3.0")
+    monkeypatch.setitem(sys.modules, "teamwright.agents.stepper", None)
+    nodes = [agent("boss", agents=["a"]), agent("a", tools=["where"])]
+    with serve(tmp_path, nodes, {"boss": [delegate("a"), echo], "a": [call("where"), echo]}, WHERE) as team:
+        assert team.ask("boss", "hi")["output"] == "a"

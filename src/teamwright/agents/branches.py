@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, Callbacks
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
@@ -57,12 +57,15 @@ def _tracers(handlers: list[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
     return [handler for handler in handlers if not hasattr(handler, "tap_output_aiter")]
 
 
-async def run_graph(graph: Graph, name: str, start: Any, context: Any) -> dict[str, Any]:
-    config: RunnableConfig = {"run_name": name, "recursion_limit": NO_STEP_LIMIT}
-    # A graph inherits the config of one that it runs inside, checkpointer included. Only tracers may pass.
+def outer_tracers() -> Callbacks:
+    """Those of the graph that this code runs inside, if it has any."""
     inherited = (var_child_runnable_config.get() or {}).get("callbacks")
-    if getattr(inherited, "handlers", inherited):
-        config["callbacks"] = inherited
+    return inherited if getattr(inherited, "handlers", inherited) else None
+
+
+async def run_graph(graph: Graph, name: str, start: Any, context: Any) -> dict[str, Any]:
+    config: RunnableConfig = {"run_name": name, "recursion_limit": NO_STEP_LIMIT, "callbacks": outer_tracers()}
+    # A graph inherits the config of one that it runs inside, checkpointer included. Only tracers may pass.
     token = var_child_runnable_config.set(None)
     try:
         output = await graph.ainvoke(start, config, context=context, version="v2")
