@@ -23,7 +23,7 @@ from teamwright.journal.steps import Journal, Play
 from teamwright.models.base import ChatMessage, Model
 from teamwright.models.factory import Models
 from teamwright.secrets import Redactor
-from teamwright.store.records import Attachments, Exchange, RunRecord, digest
+from teamwright.store.records import Attachments, Exchange, PastCall, RunRecord, digest
 from teamwright.store.store import Store
 from teamwright.toolbox.base import Tool
 
@@ -182,6 +182,12 @@ class Invocation:
     def history_messages(self) -> dict[tuple[str, ...], list[ChatMessage]]:
         """What `history.messages` has made so far."""
         return {}
+
+    @cached_property
+    def past_calls(self) -> list[PastCall]:
+        """Its own, in the earlier turns that it sees."""
+        turns = self.history if self.sees_conversation else ()
+        return [call for turn in turns for call in turn.calls if call.agent == self.id]
 
     @cached_property
     def id(self) -> str:

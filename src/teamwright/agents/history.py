@@ -39,8 +39,7 @@ def budget_of(invocation: Invocation) -> int:
 
 def earlier_calls(invocation: Invocation, tools: Container[str]) -> list[PastCall]:
     """The calls of earlier turns that this agent may see: its own, of the `tools` that it may use now."""
-    turns = invocation.history if invocation.sees_conversation else ()
-    return [call for turn in turns for call in turn.calls if call.agent == invocation.id and call.tool in tools]
+    return [call for call in invocation.past_calls if call.tool in tools]
 
 
 def messages(invocation: Invocation, tools: Container[str] = ()) -> list[ChatMessage]:
@@ -59,7 +58,8 @@ def messages_of(turn: Exchange, calls: Sequence[PastCall]) -> list[ChatMessage]:
     for call in calls:
         said.append(ChatMessage("assistant", "", calls=[Call(id=call.id, name=call.tool, arguments=call.arguments)]))
         said.append(ChatMessage("tool", call.result, call_id=call.id))
-    return [*said, ChatMessage("assistant", turn.answer)]
+    said.append(ChatMessage("assistant", turn.answer))
+    return said
 
 
 def with_calls_of(said: Sequence[ChatMessage], tools: Container[str]) -> list[ChatMessage]:

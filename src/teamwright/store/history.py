@@ -98,7 +98,7 @@ def _up_to(
 def _rows(connection: Connection, query: Prepared, run: RunRecord, start: int, end: int) -> Iterator[_Row]:
     where = {"caller": run.caller, "thread": run.thread_id, "start": start, "end": end}
     while True:
-        rows = [_Row(*row) for row in query.rows(connection, where)]
+        rows = [*map(_Row._make, query.rows(connection, where))]
         yield from rows
         if len(rows) < TURNS_AT_ONCE:
             return
