@@ -47,6 +47,9 @@ class Stepper:
                 step,
                 NO_STEP_LIMIT,
                 for_execution=True,
+                store=None,
+                checkpointer=None,
+                manager=None,
                 trigger_to_nodes=graph.trigger_to_nodes,
                 updated_channels=updated,
             )
