@@ -82,7 +82,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 def section(model: type[BaseModel]) -> str:
     """The object's own keys. Those that it inherits stand once, with the object that they come from."""
     schema = model.model_json_schema()
-    bases = [base for base in model.__mro__ if base is not model and base in OBJECTS.values()]
+    bases = [base for base in model.__mro__[1:] if issubclass(base, BaseModel) and base in OBJECTS.values()]
     required = dict.fromkeys(schema.get("required", ()), "required")
     rows = [
         [f"`{key}`", type_name(field), required.get(key) or default(field.get("default")), field["description"]]
