@@ -10,6 +10,9 @@ from teamwright.runs.scheduling.timers import Kind, Timers
 from teamwright.store.engine import resolve_url
 from teamwright.store.records import Due
 from teamwright.store.store import Store
+from teamwright.testing import call, say
+from tests.support.configs import agent
+from tests.support.teams import reconfigure, serve, until
 
 pytest_plugins = ["tests.support.databases"]
 pytestmark = pytest.mark.anyio
@@ -90,3 +93,12 @@ async def test_a_rare_kind_is_looked_for_again_only_while_there_is_some(tmp_path
     await timers.finish()
     assert asked == [*looks, ("a",)]
     await store.database.aclose()
+
+
+def test_an_expiry_is_not_put_off_by_a_reload_that_removes_its_rule(tmp_path, monkeypatch):
+    monkeypatch.setattr("teamwright.runs.scheduling.timers.RARE_POLL_SECONDS", 3600)
+    nodes, script = [agent("a", tools=["pay"])], {"a": [call("pay", amount=1), say("Too late.")]}
+    with serve(tmp_path, nodes, script, {"pay": {"approval": {"expires_seconds": 1.2}}}) as team:
+        run = team.ask("a", "hi")["run"]
+        reconfigure(team, tmp_path, nodes)
+        until(lambda: team.http.get(f"/api/runs/{run['id']}").json()["run"]["status"] == "completed", seconds=15)

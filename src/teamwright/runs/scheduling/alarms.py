@@ -43,6 +43,8 @@ class Alarms:
         self._rare = not self._dispatcher.team.blueprint.has_timed_waits
         if self._every_run:
             self._timers.kinds[ALARM] = Kind(self._on_due, hold_seconds=1, rare=self._rare)
+            # The config before a reload may have left some.
+            self._timers.look_now()
 
     def __call__(self, run: RunRecord, events: Sequence[Event]) -> None:
         if not isinstance(done := events[-1], Done):
