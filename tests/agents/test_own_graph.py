@@ -1,18 +1,23 @@
 """Supervisors and pipelines skip some of LangGraph's work. A run must not be able to tell."""
 
 import asyncio
+import random
 import sys
 from contextvars import ContextVar
+from dataclasses import replace
 
 import pytest
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.config import get_config
+from langgraph.func import task
+from langgraph.types import RetryPolicy
 
-from teamwright.testing import call, delegate, say
+from teamwright.agents.branches import settled
+from teamwright.testing import answer, call, delegate, say
 from tests.support.configs import agent
 from tests.support.ledger_tools import RAN
-from tests.support.teams import begin, echo, serve, until
+from tests.support.teams import begin, echo, results, serve, shape, until
 
 # LangSmith's tracer joins a graph in the same way when the environment turns it on.
 TRACER = ContextVar("tracer", default=None)
@@ -102,3 +107,102 @@ def test_another_release_of_langgraph_runs_the_graph_itself(tmp_path, monkeypatc
     nodes = [agent("boss", agents=["a"]), agent("a", tools=["where"])]
     with serve(tmp_path, nodes, {"boss": [delegate("a"), echo], "a": [call("where"), echo]}, WHERE) as team:
         assert team.ask("boss", "hi")["output"] == "a"
+
+
+@task(retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+def flaky(tries: list[int]) -> str:
+    tries.append(1)
+    if len(tries) == 1:
+        raise ConnectionError
+    return f"try {len(tries)}"
+
+
+async def awaits_task() -> str:
+    return await flaky([])
+
+
+def blocks_on_task() -> str:
+    return flaky([]).result()
+
+
+@pytest.mark.parametrize("tool", ["awaits_task", "blocks_on_task"])
+def test_a_workers_tool_may_call_a_langgraph_task(tmp_path, tracer, tool):
+    nodes, tools = (
+        [agent("line", steps=["a"]), agent("a", tools=[tool])],
+        {tool: {"function_path": f"{__name__}.{tool}"}},
+    )
+    with serve(tmp_path, nodes, {"a": [call(tool), echo]}, tools) as team:
+        assert team.ask("line", "hi")["output"] == "try 2"
+
+
+async def awaits_what_was_cancelled(prompt):
+    raise asyncio.CancelledError
+
+
+@pytest.mark.parametrize(("asked", "workers"), [("line", "ab"), ("line", "a"), ("a", "a")])
+def test_a_cancellation_that_nobody_asked_for_fails_the_run(tmp_path, tracer, asked, workers):
+    nodes = [agent("line", steps=[[*workers]]), *map(agent, workers)]
+    with serve(tmp_path, nodes, {"a": [awaits_what_was_cancelled], "b": [say("Half.")]}) as team:
+        team.model.verify = lambda: None  # The failure may come before 'b' has begun.
+        assert "'a' failed with CancelledError" in team.ask(asked, "hi")["error"]["message"]
+
+
+def test_such_a_cancellation_is_the_error_of_its_branch():
+    assert isinstance(asyncio.run(settled(awaits_what_was_cancelled(None))), RuntimeError)
+
+
+class Chance:
+    """A model whose reply, and how many turns of the loop it takes, follow from its prompt."""
+
+    async def reply(self, prompt, listener=None):
+        chance = random.Random(str([prompt.agent, *(message.text for message in prompt.messages[1:])]))
+        for _ in range(chance.randrange(20)):
+            await asyncio.sleep(0)
+        names = [tool.name for tool in prompt.tools]
+        if prompt.agent == "list":
+            calls = [answer(items=[f"item {n}" for n in range(chance.choice([0, 1, 12]))])]
+        elif prompt.agent == "judge":
+            calls = [answer(accepted=chance.random() < 0.5, feedback="Again.")]
+        elif names and len(results(prompt)) < chance.randint(1, 3):
+            chosen = chance.choices([*names, *names, "nobody"], k=chance.randint(1, 3))
+            calls = [call(n, amount=chance.randrange(10**6)) if n == "pay" else delegate(n, n) for n in chosen]
+        else:
+            return echo(prompt) if results(prompt) else say(f"Number {chance.randrange(100)}.")
+        return replace(say(""), calls=calls)
+
+
+def random_team(chance):
+    nodes = [agent("list"), agent("judge"), agent("plain"), agent("payer", tools=["pay"])]
+    below = ["plain", "payer"]
+    for name in ("low", "high"):
+        some, review = chance.sample(below, 2), {"review": {"by": "judge"}} if chance.random() < 0.4 else {}
+        each = ["list", {"each": "items", "agent": "plain"}]
+        kinds = [
+            {"agents": some},
+            {"agents": some, "tools": ["pay"]},
+            {"steps": [some, *each]},
+            {"steps": [*each, some]},
+        ]
+        nodes.append(agent(name, limits={"model_calls": 1000}, **chance.choice(kinds), **review))
+        below = [name, chance.choice(below)]
+    return nodes
+
+
+def journal_of(team):
+    """Without ids, times and the order between parallel branches. The order of their results is in the answers."""
+    reply = team.ask("high", "hi")
+    while reply["run"]["approvals"]:
+        reply = team.decide(reply, "approve")
+    assert reply["run"]["status"] == "completed", reply
+    kept = ("type", "agent", "step", "text", "to", "task", "tool", "arguments", "result", "agents", "accepted")
+    events = [event for event in team.events(reply) if event["type"] not in ("status", "done", "checkpoint")]
+    return reply["output"], sorted(str([event.get(name) for name in kept]) for event in events)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_random_team_does_the_same_stepped_or_not(tmp_path, monkeypatch, seed):
+    with serve(tmp_path, random_team(random.Random(seed)), Chance(), {"list": shape(items=["string"])}) as team:
+        stepped = journal_of(team)
+        monkeypatch.setattr("teamwright.agents.own_graph.STEPPED_RELEASE", None)
+        team.runtime.reload()
+        assert journal_of(team) == stepped

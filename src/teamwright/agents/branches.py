@@ -1,5 +1,6 @@
 """Runs graphs and parallel branches so that one which stops does not cancel the others."""
 
+import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -18,11 +19,21 @@ NO_STEP_LIMIT = 2**31
 RESERVED_NAMES = ("configurable", "checkpoint_id", "checkpoint_map", "checkpoint_ns")
 
 
+def is_cancelled() -> bool:
+    """A CancelledError is otherwise a failure, of code that has awaited something which another had cancelled."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 async def settled(branch: Awaitable[T]) -> T | Exception:
     try:
         return await branch
     except Exception as stop:
         return stop
+    except asyncio.CancelledError:
+        if is_cancelled():
+            raise
+        return RuntimeError("Something that it awaited was cancelled.")
 
 
 def joined(outcomes: Sequence[T | Exception]) -> list[T]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from teamwright.agents import approvals, files, history, limits, repeats, revisions
 from teamwright.agents.base import Declined, Draft, Invocation, Revision, Run
+from teamwright.agents.branches import is_cancelled
 from teamwright.agents.gate import Gate
 from teamwright.agents.screening import gate_of, screen
 from teamwright.config.schema import Schema
@@ -142,7 +143,9 @@ async def _invoke(invocation: Invocation) -> Answer:
         raise Halt from None
     except RunError as error:
         raise play.fail(error, invocation.scope) from None
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and is_cancelled():
+            raise
         if time_limit.expired():
             raise limits.reached(invocation, "seconds", invocation.node.limits.seconds or 0) from None
         logger.exception("Agent '%s' failed in run %s", invocation.id, invocation.run.record.id)

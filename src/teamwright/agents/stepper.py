@@ -5,11 +5,13 @@ That rest prepares checkpoints, streams, retries and traces, and would be a tent
 
 import asyncio
 from collections.abc import Container, Mapping
+from functools import partial
 from itertools import count
 from typing import Any
 
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_RUNTIME, INPUT
+from langgraph._internal._constants import CONFIG_KEY_CALL, CONFIG_KEY_RUNTIME, INPUT
+from langgraph.config import get_config
 from langgraph.graph import START
 from langgraph.pregel._algo import PregelTaskWrites, WritesProtocol, apply_writes, increment, prepare_next_tasks
 from langgraph.pregel._checkpoint import channels_from_checkpoint, empty_checkpoint
@@ -33,7 +35,10 @@ class Stepper:
     async def run(self, start: Mapping[str, Any], invocation: Invocation) -> dict[str, Any]:
         graph, checkpoint = self._graph, empty_checkpoint()
         channels, managed = channels_from_checkpoint(self._channels, checkpoint)
-        config: RunnableConfig = {"configurable": {CONFIG_KEY_RUNTIME: Runtime(context=invocation)}}
+        start_task = partial(_start_task, asyncio.get_running_loop())
+        config: RunnableConfig = {
+            "configurable": {CONFIG_KEY_RUNTIME: Runtime(context=invocation), CONFIG_KEY_CALL: start_task}
+        }
         done: list[WritesProtocol] = [PregelTaskWrites((), INPUT, [*start.items(), (self._trigger, None)], [])]
         for step in count(1):
             updated = apply_writes(checkpoint, channels, done, increment, graph.trigger_to_nodes)
@@ -72,7 +77,8 @@ class Stepper:
             await self._carry_out(tasks[0])
 
     async def _carry_out(self, task: PregelExecutableTask) -> None:
-        # A tool may ask LangGraph where it is.
+        # A tool may ask LangGraph where it is, and a `@task` reads this key.
+        task.config["callbacks"] = None
         token = var_child_runnable_config.set(task.config)
         try:
             outcome = await self._graph.nodes[task.name].bound.ainvoke(task.input, task.config)
@@ -80,3 +86,14 @@ class Stepper:
             var_child_runnable_config.reset(token)
         for writer in task.writers:
             writer.invoke(outcome, task.config)
+
+
+def _start_task(loop: asyncio.AbstractEventLoop, *call: Any, **options: Any) -> Any:
+    """A `@task` that a tool calls, on the loop or in a thread, runs in a graph of its own. It gives a future."""
+    from langgraph.func import entrypoint
+
+    async def alone(_: object) -> Any:
+        return await get_config()["configurable"][CONFIG_KEY_CALL](*call, **options)
+
+    future = asyncio.run_coroutine_threadsafe(entrypoint()(alone).ainvoke({}), loop)
+    return asyncio.wrap_future(future) if asyncio._get_running_loop() else future
