@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from psycopg import Cursor
-from psycopg.abc import Query
 
 MOST_PARAMETERS = 65_535
 _INSERT = re.compile(r"(INSERT INTO [^%]+ VALUES )(\((?:[^()]|\([^()]*\))+\))( ON CONFLICT [^%]+)?")
@@ -19,7 +18,7 @@ _PARAMETER = re.compile(r"%\((\w+)\)s")
 
 
 class WholeBatchCursor(Cursor[Any]):
-    def executemany(self, query: Query, params_seq: Iterable[Any], *, returning: bool = False) -> None:
+    def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
         """The rows of an upsert must differ in their keys."""
         rows = list(params_seq)
         insert = _INSERT.fullmatch(str(query))
