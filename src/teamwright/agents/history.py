@@ -149,7 +149,8 @@ def _ends(text: str, limit: int) -> str:
     if room < 0:
         return text[:limit]
     end = text[word_start(text, len(text) - room // 3) :]
-    return text[: word_start(text, max(0, room - len(end)))] + notice + end
+    end = end if len(end) <= room else ""
+    return text[: word_start(text, room - len(end))] + notice + end
 
 
 async def screened(invocation: Invocation, gate: Gate) -> list[Exchange]:

@@ -8,6 +8,7 @@ from langchain.agents.middleware import AgentMiddleware
 
 from teamwright.agents.added import long_text
 from teamwright.agents.added import results as large
+from teamwright.agents.history import _ends
 from teamwright.events import Call
 from teamwright.testing import call, delegate, say
 from tests.support.configs import agent
@@ -237,3 +238,8 @@ def test_no_cut_splits_what_middleware_takes_out(tmp_path):
     shown = " ".join(one.text for prompt in team.model.prompts for one in (*prompt.history, *prompt.messages))
     assert "is left out" in shown and "from offset 3017" in shown
     assert not re.search(r"pers|\d@|xample|\.com", shown)
+
+
+def test_a_turn_that_ends_in_a_long_word_is_cut_to_its_limit():
+    text = "Some words. " * 30 + "w" * 90
+    assert all(len(_ends(text, limit)) <= limit for limit in range(len(text)))
