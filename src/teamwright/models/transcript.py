@@ -19,10 +19,12 @@ class Channel:
             return
         delta = "".join(self.parts)
         self.parts.clear()
-        if not last and "\ud800" <= delta[-1:] <= "\udbff":  # The other half of the pair comes next.
-            self.parts.append(delta[-1])
-            delta = delta[:-1]
-        if delta := clean(delta):
+        if not delta.isascii():
+            if not last and "\ud800" <= delta[-1] <= "\udbff":  # The other half of the pair comes next.
+                self.parts.append(delta[-1])
+                delta = delta[:-1]
+            delta = clean(delta)
+        if delta:
             self.passed.append(delta)
             if self._hear:
                 self._hear(delta)
@@ -39,7 +41,8 @@ class Transcript:
         self.reasoning = Channel(listener.reasoning if listener else None)
 
     def flush(self) -> None:
-        self.reasoning.flush()
+        if self.reasoning.parts:
+            self.reasoning.flush()
         self.text.flush()
 
     def so_far(self) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import ssl
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -183,10 +183,10 @@ async def _read_events(content: aiohttp.StreamReader, data: bytes, reader: Reade
                     pass
 
 
-async def _next(content: aiohttp.StreamReader) -> bytes:
+def _next(content: aiohttp.StreamReader) -> Awaitable[bytes]:
     if content.total_bytes > MAX_REPLY_BYTES:
         raise CallFailed(f"sent more than {MAX_REPLY_BYTES:,} bytes", advice="Set max_tokens for it.")
-    return await content.readany()
+    return content.readany()
 
 
 def _is_loopback(host: str) -> bool:

@@ -47,14 +47,10 @@ class EventStream:
 
     def feed(self, data: bytes) -> list[Any]:
         """The events that `data` completes. Empty `data` marks the end of the stream."""
-        head, newline, tail = data.rpartition(b"\n")
-        if data and not newline:
-            self._tail.append(data)
-            return []
-        block = b"".join([*self._tail, head, newline]).removeprefix(codecs.BOM_UTF8)
-        self._tail = [tail]
+        if self._tail or not data.endswith(b"\n"):
+            data = self._whole_lines(data)
         events: list[Any] = []
-        for line in block.splitlines():
+        for line in data.removeprefix(codecs.BOM_UTF8).splitlines():
             if line.startswith(b"data:"):
                 self._read(line[5:], events)
             elif not line:
@@ -65,6 +61,16 @@ class EventStream:
             elif line.startswith(b'{"'):  # An error that a proxy wrote into the stream without framing it.
                 self._read(line, events)
         return events
+
+    def _whole_lines(self, data: bytes) -> bytes:
+        """Keeps a line that has not ended, and puts it before what follows."""
+        head, newline, tail = data.rpartition(b"\n")
+        if data and not newline:
+            self._tail.append(data)
+            return b""
+        lines = b"".join([*self._tail, head, newline])
+        self._tail = [tail] if tail else []
+        return lines
 
     def _read(self, payload: bytes, events: list[Any]) -> None:
         if self.done:
