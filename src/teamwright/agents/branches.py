@@ -11,18 +11,13 @@ from langgraph.runtime import Runtime
 
 from teamwright.agents.base import Agent, Declined, Graph
 from teamwright.journal.steps import Halt
+from teamwright.toolbox.containing import is_cancelled
 
 T = TypeVar("T")
 
 # Our own limits stop a loop. LangGraph's would count graph steps instead.
 NO_STEP_LIMIT = 2**31
 RESERVED_NAMES = ("configurable", "checkpoint_id", "checkpoint_map", "checkpoint_ns")
-
-
-def is_cancelled() -> bool:
-    """A CancelledError is otherwise a failure, of code that has awaited something which another had cancelled."""
-    task = asyncio.current_task()
-    return bool(task and task.cancelling())
 
 
 async def settled(branch: Awaitable[T]) -> T | Exception:

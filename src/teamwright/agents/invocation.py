@@ -8,7 +8,6 @@ from typing import Any
 
 from teamwright.agents import approvals, files, history, limits, repeats, revisions
 from teamwright.agents.base import Declined, Draft, Invocation, Revision, Run
-from teamwright.agents.branches import is_cancelled
 from teamwright.agents.gate import Gate
 from teamwright.agents.screening import gate_of, screen
 from teamwright.config.schema import Schema
@@ -19,6 +18,7 @@ from teamwright.journal.steps import Halt
 from teamwright.journal.writer import Fenced
 from teamwright.store.records import with_files
 from teamwright.text import as_text, clean
+from teamwright.toolbox.containing import is_cancelled
 
 logger = logging.getLogger("teamwright")
 

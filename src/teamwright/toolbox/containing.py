@@ -16,6 +16,12 @@ def ordinary(error: BaseException) -> RuntimeError:
     return RuntimeError(f"the function raised {error!r}")
 
 
+def is_cancelled() -> bool:
+    """A CancelledError is otherwise a failure, of code that has awaited something which another had cancelled."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 async def contained(awaitable: Awaitable[Any]) -> Any:
     loop = asyncio.get_running_loop()
     factory = loop.get_task_factory()
@@ -28,8 +34,7 @@ async def contained(awaitable: Awaitable[Any]) -> Any:
     except (Exception, GeneratorExit):
         raise
     except BaseException as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+        if isinstance(error, asyncio.CancelledError) and is_cancelled():
             raise
         raise ordinary(error) from error
     finally:
